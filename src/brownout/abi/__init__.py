@@ -1,0 +1,1 @@
+"""Layouts that Python and the firmware share. Each is declared once; C headers are generated."""

@@ -1,0 +1,32 @@
+"""The `brownout` command. Each public module here is one subcommand, and imports late."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from brownout.errors import BrownoutError
+
+
+def _app() -> typer.Typer:
+    app = typer.Typer(
+        help="Measure, predict and build neural networks that live on harvested energy.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(lambda: None)
+    for module in pkgutil.iter_modules(__path__):
+        if not module.name.startswith("_"):
+            app.command(module.name)(importlib.import_module(f"{__name__}.{module.name}").command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        _app()(arguments, prog_name="brownout")
+    except (BrownoutError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,6 @@
+"""What a network must live in: the chip, its supply, and the user's own application."""
+
+from brownout.device.capacitor import Capacitor
+from brownout.device.description import Application, Device, Target
+
+__all__ = ["Application", "Capacitor", "Device", "Target"]

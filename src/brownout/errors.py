@@ -1,0 +1,33 @@
+"""The errors that brownout raises on purpose. Each message names the cause and the cure."""
+
+
+class BrownoutError(Exception):
+    """The base of every refusal. The command line prints it without a traceback."""
+
+
+class InputError(BrownoutError):
+    """A file, option or setting is damaged, ambiguous or past a limit."""
+
+
+class UnsupportedError(InputError):
+    """A network is valid but uses something that brownout does not implement."""
+
+
+class DoesNotFitError(BrownoutError):
+    """A network needs more memory or energy than the device has."""
+
+
+class ToolchainError(BrownoutError):
+    """The compiler or the linker failed."""
+
+
+class FirmwareError(BrownoutError):
+    """The firmware faulted, hung or broke a rule of the chip."""
+
+
+class BenchError(BrownoutError):
+    """The bench is missing or misbehaves, so nothing is known about the code under test."""
+
+
+class PredictorError(BrownoutError):
+    """Records cannot be fitted, or a predictor cannot price what was asked."""
