@@ -1,5 +1,7 @@
 """What a bench is made of. Hardware and emulator implement the same two protocols."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -50,3 +52,20 @@ class Meter(Protocol):
         """Return everything since `start`."""
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Rig:
+    """A board and its meter, for as long as one process holds them.
+
+    A capture is rejected if the sleeping board draws more than `idle_limit_a`. The default lies
+    below the 1.2 mA or more that a debug interface adds.
+    """
+
+    board: Board
+    meter: Meter
+    idle_limit_a: float = 1e-3
+
+
+Lease = Callable[[], AbstractContextManager[Rig]]
+"""Waits for a free bench and opens it. Leaving the context closes it and lets others have it."""
