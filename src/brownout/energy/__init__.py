@@ -1,0 +1,10 @@
+"""What steps cost: records of measurements, and the predictor that is fitted from them.
+
+Pricing needs no scikit-learn. Only the modules that fit import it.
+"""
+
+from brownout.energy.model import Price
+from brownout.energy.predictor import Predictor
+from brownout.energy.records import Record, RecordStore, read_records
+
+__all__ = ["Predictor", "Price", "Record", "RecordStore", "read_records"]

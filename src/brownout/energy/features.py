@@ -1,0 +1,58 @@
+"""What each model sees of a piece of work, and whether the code behind it has changed."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from brownout import ops
+from brownout.device import Target
+from brownout.energy.records import Record
+from brownout.ops.base import Counts, Params
+
+POOLED = "pooled"
+
+
+def form(target: Target) -> str:
+    """Name the options that pick the form of the inner loops, as in `dsp+fpu`."""
+    return "+".join(["dsp"] * target.dsp + ["fpu"] * target.fpu) or "plain"
+
+
+def model_name(kernel: str, target: Target) -> str:
+    return f"{kernel}/{form(target)}"
+
+
+def cost_counts(counts: Mapping[str, float]) -> Counts:
+    """The features of a FRAM transfer or of a cost of the runtime."""
+    return {"calls": 1.0, **counts}
+
+
+def pooled_counts(kernel: str, params: Params, begin: int, end: int) -> Counts:
+    """The paper's features, which every kernel has."""
+    work = ops.kernels()[kernel].work(params, begin, end)
+    return {"calls": 1.0, "macs": work.macs, "io_bits": work.io_bits}
+
+
+def loop_features(record: Record) -> Counts:
+    if record.kind != "step":
+        return cost_counts(record.params)
+    return ops.loop_counts(record.kernel, record.params, record.begin, record.end, record.target)
+
+
+def paper_features(record: Record) -> Counts:
+    if record.kind != "step":
+        return cost_counts({"bytes": record.params.get("bytes", 0)})
+    return pooled_counts(record.kernel, record.params, record.begin, record.end)
+
+
+@cache
+def current_fingerprint(kernel: str, target: Target) -> str:
+    """Return the fingerprint that a measurement of `kernel` made today would carry."""
+    from brownout import build
+
+    if kernel in ops.kernels():
+        return build.kernel_fingerprint(ops.kernels()[kernel], target)
+    return build.runtime_fingerprint(target)
+
+
+def is_current(record: Record) -> bool:
+    """Whether the record measured the code as it is today."""
+    return record.fingerprint == current_fingerprint(record.kernel, record.target)
