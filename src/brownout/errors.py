@@ -1,5 +1,7 @@
 """The errors that brownout raises on purpose. Each message names the cause and the cure."""
 
+from importlib.util import find_spec
+
 
 class BrownoutError(Exception):
     """The base of every refusal. The command line prints it without a traceback."""
@@ -31,3 +33,11 @@ class BenchError(BrownoutError):
 
 class PredictorError(BrownoutError):
     """Records cannot be fitted, or a predictor cannot price what was asked."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Refuse to go on unless `modules`, which the optional `extra` brings, are installed."""
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise BrownoutError(
+            f"this needs {' and '.join(missing)}. Run `pip install 'brownout[{extra}]'`."
+        )

@@ -82,6 +82,8 @@ class Site(Protocol):
     target: Target
     control: Buffer
     """The control block of `brownout.abi.control`."""
+    seed: int
+    """For the layer's random rounding."""
     learns: Learns
     differentiated: bool
     """Whether `backward` will be called for this layer."""

@@ -1,0 +1,92 @@
+"""The steps of the backward pass: the loss, then each layer from the last to the first."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from brownout.errors import InputError
+from brownout.ir import NO_CLAMP, Buffer, Graph, Step, Tensor
+from brownout.ops import operators
+from brownout.ops import training as kernels
+from brownout.ops.base import Call
+from brownout.plan.site import Buffers, LayerSite, error_buffer
+from brownout.plan.training import Training
+
+_LOSS_NAMES = {"mse": "MeanSquaredError", "cross_entropy": "SoftmaxCrossEntropyLoss"}
+
+
+def judged_tensor(graph: Graph, training: Training) -> Tensor:
+    """Return what the loss looks at. Cross-entropy takes the logits before a final Softmax."""
+    if training.loss == "cross_entropy":
+        makers = {layer.output.name: layer for layer in graph.layers}
+        layer = makers.get(graph.output.name)
+        while layer and layer.kind in ("quantize", "reshape"):
+            layer = makers.get(layer.inputs[0].name)
+        if layer and layer.kind == "softmax":
+            return layer.inputs[0]
+    return graph.output
+
+
+def differentiated_tensors(graph: Graph, learners: Iterable[str], judged: Tensor) -> set[str]:
+    """Return the names of the tensors on a path from a layer that learns to the loss."""
+    learning, downstream, upstream = set(learners), set[str](), {judged.name}
+    for layer in graph.layers:
+        if layer.name in learning or any(tensor.name in downstream for tensor in layer.inputs):
+            downstream.add(layer.output.name)
+    for layer in reversed(graph.layers):
+        if layer.output.name in upstream:
+            upstream.update(tensor.name for tensor in layer.inputs)
+    return downstream & upstream
+
+
+def loss_step(graph: Graph, training: Training, buffers: Buffers, given: Buffer | None) -> Step:
+    judged = judged_tensor(graph, training)
+    target: Tensor | None = None
+    if given:
+        target = Tensor(given.name, judged.shape, "float32")
+    elif training.target == "input":
+        if graph.input.size != judged.size:
+            raise InputError(
+                f"{graph.name} cannot learn to give back its input: that has the shape "
+                f"{graph.input_shape}, and its output {graph.output_shape}. Give targets."
+            )
+        target, given = graph.input, buffers.values[graph.input.name]
+    error = buffers.errors[judged.name] = error_buffer(judged)
+    value = buffers.values[judged.name]
+    call = kernels.loss(training.loss, judged, value, target, given, error, buffers.control)
+    return call.step("loss", _LOSS_NAMES[training.loss], backward=True)
+
+
+def backward_steps(sites: Sequence[LayerSite]) -> Iterator[Step]:
+    for site in reversed(sites):
+        if site.differentiated:
+            for call in _calls(site):
+                yield call.step(site.layer.name, site.layer.op, backward=True)
+
+
+def _calls(site: LayerSite) -> Iterator[Call]:
+    layer, operator = site.layer, operators()[site.layer.kind]
+    output, value = layer.output, site.value(layer.output)
+    if output.quant and layer.weights:
+        yield kernels.saturation(output, layer.clamp, value, site.control)
+    if layer.clamp != NO_CLAMP:
+        yield kernels.mask(output, layer.clamp, value, site.error())
+    if operator.is_view(layer):
+        site.pass_error(0)
+    else:
+        yield from operator.backward(layer, site)
+    yield from _hand_on(site)
+
+
+def _hand_on(site: LayerSite) -> Iterator[Call]:
+    """Make the layer's gradients the errors of its inputs, each in a buffer of its own."""
+    errors, error = site.buffers.errors, site.error()
+    taken = False
+    for index, gradient in [*site.gradients.items(), *((i, error) for i in site.passed)]:
+        tensor = site.layer.inputs[index]
+        if tensor.name in errors:
+            yield kernels.accumulate(gradient, errors[tensor.name], tensor.size)
+        elif gradient is error and taken:
+            errors[tensor.name] = error_buffer(tensor)
+            yield kernels.copy(error, errors[tensor.name], tensor.size)
+        else:
+            errors[tensor.name] = gradient
+            taken |= gradient is error

@@ -1,0 +1,127 @@
+"""Lays a network out as steps over buffers."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from brownout.abi.control import CONTROL
+from brownout.device import Target
+from brownout.ir import Buffer, Graph, Step
+from brownout.ops import operators
+from brownout.ops import training as kernels
+from brownout.ops.base import Learns
+from brownout.plan import backward, memory
+from brownout.plan.headroom import with_headroom
+from brownout.plan.plan import Plan
+from brownout.plan.site import Buffers, LayerSite, tensor_buffer
+from brownout.plan.training import Training
+
+_DEFAULT_TARGET = Target()
+_LAYERS_PER_SEED = 4096
+
+
+def make_plan(
+    graph: Graph, target: Target = _DEFAULT_TARGET, training: Training | None = None
+) -> Plan:
+    """Plan inference, or with `training` a whole training step, for one sample."""
+    learners: Mapping[str, Learns] = {}
+    if training:
+        learners = training.learners(graph)
+        graph = with_headroom(graph, learners, training.headroom)
+    sample = tensor_buffer(graph.input)
+    buffers = Buffers(_control(training), {graph.input.name: sample})
+    sites = _sites(graph, target, training, learners, buffers)
+    steps = list(_forward_steps(sites))
+    given = None
+    if training:
+        if training.target == "given":
+            given = Buffer("targets", 4 * graph.output.size, "tensor")
+        floats = [sample if graph.input.dtype == "float32" else None, given]
+        steps[:0] = [_guard(buffer, buffers.control) for buffer in floats if buffer]
+        steps.append(backward.loss_step(graph, training, buffers, given))
+        steps += backward.backward_steps(sites)
+
+    state = {
+        layer: kept
+        for layer, owned in buffers.owned.items()
+        if (kept := {role: buffer for role, buffer in owned.items() if buffer.space == "state"})
+    }
+    addresses, state_bytes = {}, 0
+    for buffer in (buffers.control, *(b for kept in state.values() for b in kept.values())):
+        addresses[buffer] = state_bytes
+        state_bytes += memory.padded(buffer.size_bytes)
+    output = buffers.values[graph.output.name]
+    addresses |= memory.place(steps, filter(None, (sample, given)), (output,), state_bytes)
+    return Plan(
+        graph=graph,
+        target=target,
+        training=training,
+        steps=tuple(_named_apart(steps)),
+        addresses=addresses,
+        state_bytes=state_bytes,
+        input=sample,
+        output=output,
+        targets=given,
+        control=buffers.control,
+        values=buffers.values,
+        errors=buffers.errors,
+        state=state,
+    )
+
+
+def _control(training: Training | None) -> Buffer:
+    rate = training.learning_rate if training else 0.0
+    content = CONTROL.pack(label=-1, learn=int(training is not None), learning_rate=rate)
+    return Buffer("control", len(content), "state", lambda: np.frombuffer(content, np.uint8))
+
+
+def _sites(
+    graph: Graph,
+    target: Target,
+    training: Training | None,
+    learners: Mapping[str, Learns],
+    buffers: Buffers,
+) -> list[LayerSite]:
+    on_path: set[str] = set()
+    if training:
+        judged = backward.judged_tensor(graph, training)
+        on_path = backward.differentiated_tensors(graph, learners, judged)
+    return [
+        LayerSite(
+            layer=layer,
+            buffers=buffers,
+            target=target,
+            control=buffers.control,
+            seed=((training.seed if training else 0) * _LAYERS_PER_SEED + index) % 2**31,
+            learns=learners.get(layer.name, "nothing")
+            if layer.output.name in on_path
+            else "nothing",
+            differentiated=layer.output.name in on_path,
+            wanted=tuple(tensor.name in on_path for tensor in layer.inputs),
+        )
+        for index, layer in enumerate(graph.layers)
+    ]
+
+
+def _forward_steps(sites: Iterable[LayerSite]) -> Iterator[Step]:
+    for site in sites:
+        layer, operator = site.layer, operators()[site.layer.kind]
+        if operator.is_view(layer):
+            site.buffers.values[layer.output.name] = site.value(layer.inputs[0])
+        else:
+            for call in operator.forward(layer, site):
+                yield call.step(layer.name, layer.op, backward=False)
+
+
+def _guard(buffer: Buffer, control: Buffer) -> Step:
+    call = kernels.guard(buffer, buffer.size_bytes // 4, control)
+    return call.step(buffer.name, "IsNaN", backward=False)
+
+
+def _named_apart(steps: Iterable[Step]) -> Iterator[Step]:
+    seen = Counter[str]()
+    for step in steps:
+        seen[step.name] += 1
+        yield step if seen[step.name] == 1 else replace(step, name=f"{step.name}#{seen[step.name]}")
