@@ -85,7 +85,12 @@ class Record:
     @property
     def configuration(self) -> Hashable:
         """What repeats and slices of one layer share. They are held out together."""
-        return self.kernel, tuple(sorted(self.params.items()))
+        return _configuration(self.kernel, self.params)
+
+    @property
+    def key(self) -> Hashable:
+        """What two measurements of the very same work share; see `step_key`."""
+        return self.configuration, self.begin, self.end, self.dsp, self.fpu, self.fingerprint
 
     def to_json(self) -> dict[str, Any]:
         """Return plain data, which can also travel on a pytest report."""
@@ -100,6 +105,16 @@ class Record:
         if data["format"] != FORMAT:
             raise InputError(f"the format is {data['format']!r}, but this brownout reads {FORMAT}")
         return _validator()(data)
+
+
+def _configuration(kernel: str, params: Mapping[str, int]) -> Hashable:
+    return kernel, tuple(sorted(params.items()))
+
+
+def step_key(step: Step, target: Target, fingerprint: str) -> Hashable:
+    """Return the `Record.key` that a measurement of `step` would have."""
+    configuration = _configuration(step.kernel, step.params)
+    return configuration, step.begin, step.end, target.dsp, target.fpu, fingerprint
 
 
 @cache

@@ -1,0 +1,186 @@
+"""From records to a predictor."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from brownout.energy import features, regression
+from brownout.energy.model import Model, Term
+from brownout.energy.predictor import Predictor
+from brownout.energy.records import Record
+from brownout.errors import PredictorError
+from brownout.ir import Array
+from brownout.ops.base import Counts
+
+FOLDS = 10
+LEAST_CONFIGURATIONS = 4
+"""With fewer, nothing can be held out to learn a bound from."""
+
+VOLTAGE_SPREAD = 0.05
+"""How far the supply may vary within one fit, as a fraction."""
+
+_log = logging.getLogger(__name__)
+
+
+def usable(records: Iterable[Record]) -> list[Record]:
+    """Return the records of today's code, and refuse a set that cannot go into one fit."""
+    everything = list(records)
+    if not everything:
+        raise PredictorError("there are no records to fit. Run `brownout measure` first.")
+    if len(benches := sorted({f"{r.bench} ({r.source})" for r in everything})) > 1:
+        raise PredictorError(
+            f"the records come from different benches: {', '.join(benches)}. "
+            "Keep each bench's records in a folder of its own, and fit them apart."
+        )
+    current = [record for record in everything if features.is_current(record)]
+    if changed := ", ".join(sorted({r.kernel for r in everything} - {r.kernel for r in current})):
+        if not current:
+            raise PredictorError(
+                f"every record measured code that has changed since: {changed}. "
+                "Run `brownout measure` again."
+            )
+        _log.warning("left out, since their code has changed; measure them again: %s", changed)
+    low, high = min(r.supply_v for r in current), max(r.supply_v for r in current)
+    if high > low * (1 + VOLTAGE_SPREAD):
+        raise PredictorError(
+            f"the records were measured at supplies from {low:.2f} V to {high:.2f} V, and energy "
+            "depends on the voltage. Keep each voltage's records in a folder of its own."
+        )
+    return current
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The records of one model, as arrays."""
+
+    records: Sequence[Record]
+    names: Sequence[str]
+    counts: Array
+    energy_j: Array
+    duration_s: Array
+    configurations: Array
+
+    @classmethod
+    def of(cls, records: Sequence[Record], rows: Sequence[Counts]) -> Self:
+        configurations = [record.configuration for record in records]
+        return cls(
+            records,
+            *regression.design(rows),
+            np.array([record.energy_j for record in records]),
+            np.array([record.duration_s for record in records]),
+            regression.assign_folds(configurations, len(records)),
+        )
+
+    def __getitem__(self, mask: Array) -> "Sample":
+        return Sample(
+            [record for record, kept in zip(self.records, mask, strict=True) if kept],
+            self.names,
+            self.counts[mask],
+            self.energy_j[mask],
+            self.duration_s[mask],
+            self.configurations[mask],
+        )
+
+    @property
+    def folds(self) -> Array:
+        folds: Array = np.unique(self.configurations, return_inverse=True)[1] % FOLDS
+        return folds
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the work has no counts at all, so that one measurement says everything."""
+        return len(self.names) == 1
+
+    @property
+    def suffices(self) -> bool:
+        return self.is_constant or len(set(self.configurations)) >= LEAST_CONFIGURATIONS
+
+    def shortfalls(self) -> Array:
+        if self.is_constant:
+            worst = self.energy_j + 3 * np.array([record.spread_j for record in self.records])
+            return regression.shortfalls(worst, np.full(len(worst), self.energy_j.mean()))
+        folds = self.folds
+        predicted = regression.held_out(self.counts, self.energy_j, folds)
+        for fitted, held in regression.splits(folds):
+            # A price that rests on a loop never measured is flagged, so no bound answers for it.
+            unseen = ~self.counts[fitted].any(axis=0)
+            predicted[held & self.counts[:, unseen].any(axis=1)] = np.nan
+        return regression.shortfalls(self.energy_j, predicted)
+
+    def model(self, margin: float, fingerprint: str = "") -> Model:
+        columns = (
+            regression.solve_relative(self.counts, self.energy_j),
+            regression.solve_relative(self.counts, self.duration_s),
+            self.counts.max(axis=0),
+        )
+        terms = {
+            name: Term(*(float(f"{value:.6g}") for value in values))
+            for name, *values in zip(self.names, *columns, strict=True)
+            if values[-1] > 0
+        }
+        return Model(terms, round(margin, 5), len(self.records), fingerprint)
+
+
+def samples(records: Iterable[Record]) -> dict[str, Sample]:
+    """Sort usable records by their model."""
+    groups = defaultdict(list)
+    for record in records:
+        groups[features.model_name(record.kernel, record.target)].append(record)
+    return {
+        name: Sample.of(group, [features.loop_features(record) for record in group])
+        for name, group in sorted(groups.items())
+    }
+
+
+def fit_models(by_model: Mapping[str, Sample]) -> dict[str, Model]:
+    margins = regression.margins({name: sample.shortfalls() for name, sample in by_model.items()})
+    return {
+        name: sample.model(margins[name], sample.records[0].fingerprint)
+        for name, sample in by_model.items()
+    }
+
+
+def sufficient(by_model: Mapping[str, Sample]) -> dict[str, Sample]:
+    """Leave out the models that have too few records, and refuse if that is all of them."""
+    kept = {name: sample for name, sample in by_model.items() if sample.suffices}
+    if not kept:
+        most = max(len(set(sample.configurations)) for sample in by_model.values())
+        raise PredictorError(
+            f"too few records to fit: a kernel needs {LEAST_CONFIGURATIONS} different "
+            f"configurations, and none has more than {most}. Run `brownout measure`."
+        )
+    return kept
+
+
+def _pooled_models(records: Iterable[Record]) -> dict[str, Model]:
+    """Fit all kernels as one. The margin is what kernels left out of that fit would have needed."""
+    groups = defaultdict(list)
+    for record in records:
+        if record.kind == "step":
+            groups[features.model_name(features.POOLED, record.target)].append(record)
+    models = {}
+    for name, group in groups.items():
+        sample = Sample.of(group, [features.paper_features(record) for record in group])
+        kernels = regression.assign_folds([record.kernel for record in group], FOLDS)
+        folds = kernels if kernels.any() else sample.folds
+        predicted = regression.held_out(sample.counts, sample.energy_j, folds)
+        if len(residuals := regression.shortfalls(sample.energy_j, predicted)):
+            margin = float(np.quantile(residuals, regression.COVERAGE))
+            models[name] = sample.model(max(margin, regression.LEAST_MARGIN))
+    return models
+
+
+def fit_predictor(records: Iterable[Record]) -> Predictor:
+    """Fit the `loops` model of every kernel, FRAM transfer and cost of the runtime."""
+    current = usable(records)
+    by_model = samples(current)
+    models = fit_models(sufficient(by_model))
+    if scarce := sorted(by_model.keys() - models.keys()):
+        _log.warning("too few records, so left without a model: %s", ", ".join(scarce))
+    supply_v = round(float(np.median([record.supply_v for record in current])), 3)
+    first = current[0]
+    return Predictor(first.source, first.bench, supply_v, models | _pooled_models(current))

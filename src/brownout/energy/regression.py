@@ -1,0 +1,92 @@
+"""The arithmetic that fits of records and fits of tables share."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+
+import numpy as np
+from scipy.optimize import nnls
+from sklearn.linear_model import LinearRegression
+
+from brownout.ir import Array
+
+COVERAGE = 0.997
+"""The share of held-out residuals that a bound is calibrated to cover."""
+
+LEAST_MARGIN = 0.01
+"""No bound is tighter than this, whatever the residuals say: a meter is no better."""
+
+_RIDGE = 1e-4
+
+Solver = Callable[[Array, Array], Array]
+
+
+def design(rows: Sequence[Mapping[str, float]]) -> tuple[list[str], Array]:
+    """Return the names of the counts that are not always zero, and their matrix."""
+    names = list(dict.fromkeys(name for row in rows for name, count in row.items() if count))
+    return names, np.array([[row.get(name, 0.0) for name in names] for row in rows], float)
+
+
+def solve_relative(counts: Array, measured: Array) -> Array:
+    """Return the non-negative coefficients with the least squared relative error."""
+    shares = counts / measured[:, None]
+    scale = shares.max(axis=0)
+    scale[scale == 0] = 1.0
+    size = len(scale)
+    # The slight ridge divides a cost between counts that the rows cannot tell apart, where plain
+    # least squares would load it all on one of them.
+    matrix = np.vstack([shares / scale, _RIDGE * np.eye(size)])
+    wanted = np.concatenate([np.ones(len(measured)), np.zeros(size)])
+    coefficients: Array = nnls(matrix, wanted, maxiter=50 * size)[0] / scale
+    return coefficients
+
+
+def solve_ordinary(counts: Array, measured: Array) -> Array:
+    """Return the coefficients of ordinary least squares, which the paper uses."""
+    scale = np.maximum(counts.max(axis=0), 1.0)
+    fitted = LinearRegression(fit_intercept=False).fit(counts / scale, measured)
+    coefficients: Array = fitted.coef_ / scale
+    return coefficients
+
+
+def assign_folds(configurations: Sequence[Hashable], folds: int, seed: int = 0) -> Array:
+    """Give each row a fold, the same one to all rows of a configuration."""
+    numbers = {key: number for number, key in enumerate(sorted(set(configurations), key=repr))}
+    shuffled = np.random.default_rng(seed).permutation(len(numbers))
+    return np.array([shuffled[numbers[key]] % folds for key in configurations], int)
+
+
+def splits(folds: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield the masks of the rows to fit and of those held out, where there are both."""
+    for fold in np.unique(folds):
+        if (fitted := folds != fold).any():
+            yield fitted, ~fitted
+
+
+def held_out(counts: Array, measured: Array, folds: Array, solve: Solver = solve_relative) -> Array:
+    """Predict each row from the other folds. A row that has no others gets NaN."""
+    predicted = np.full(len(measured), np.nan)
+    for fitted, held in splits(folds):
+        predicted[held] = counts[held] @ solve(counts[fitted], measured[fitted])
+    return predicted
+
+
+def shortfalls(measured: Array, predicted: Array) -> Array:
+    """Return by what fraction of each usable prediction the truth lies above it."""
+    usable = predicted > 0
+    fractions: Array = measured[usable] / predicted[usable] - 1
+    return fractions
+
+
+def margins(residuals: Mapping[str, Array]) -> dict[str, float]:
+    """Turn each model's held-out shortfalls into the margin of its bound.
+
+    One model has too few residuals to show a tail of 0.3 %. So the residuals of all models, each
+    in units of its own model's spread, give the shape of the tail. A model's margin is also never
+    below its own worst shortfall.
+    """
+    spreads = {name: np.sqrt(np.mean(r**2)) if len(r) else 0.0 for name, r in residuals.items()}
+    scores = [residuals[name] / spread for name, spread in spreads.items() if spread > 0]
+    tail = max(3.0, np.quantile(np.concatenate(scores), COVERAGE)) if scores else 3.0
+    return {
+        name: float(max(LEAST_MARGIN, tail * spreads[name], r.max(initial=0.0)))
+        for name, r in residuals.items()
+    }
