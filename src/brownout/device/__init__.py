@@ -2,5 +2,6 @@
 
 from brownout.device.capacitor import Capacitor
 from brownout.device.description import Application, Device, Target
+from brownout.device.project import load_device, project_defaults
 
-__all__ = ["Application", "Capacitor", "Device", "Target"]
+__all__ = ["Application", "Capacitor", "Device", "Target", "load_device", "project_defaults"]

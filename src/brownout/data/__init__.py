@@ -1,0 +1,1 @@
+"""Files that people bring: tables, settings, arrays and recordings."""
