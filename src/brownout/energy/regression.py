@@ -27,15 +27,16 @@ def design(rows: Sequence[Mapping[str, float]]) -> tuple[list[str], Array]:
 
 def solve_relative(counts: Array, measured: Array) -> Array:
     """Return the non-negative coefficients with the least squared relative error."""
-    shares = counts / measured[:, None]
+    used = counts.any(axis=0)
+    shares = counts[:, used] / measured[:, None]
     scale = shares.max(axis=0)
-    scale[scale == 0] = 1.0
     size = len(scale)
     # The slight ridge divides a cost between counts that the rows cannot tell apart, where plain
     # least squares would load it all on one of them.
     matrix = np.vstack([shares / scale, _RIDGE * np.eye(size)])
     wanted = np.concatenate([np.ones(len(measured)), np.zeros(size)])
-    coefficients: Array = nnls(matrix, wanted, maxiter=50 * size)[0] / scale
+    coefficients = np.zeros(len(used))
+    coefficients[used] = nnls(matrix, wanted, maxiter=50 * size)[0] / scale
     return coefficients
 
 

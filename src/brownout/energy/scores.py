@@ -78,8 +78,12 @@ class Evaluation:
     fram: Sequence[Outcome] = ()
     runtime: Sequence[Outcome] = ()
 
+    @property
+    def main(self) -> Sequence[Outcome]:
+        """What a summary speaks of: the layers, or without any whatever else was measured."""
+        return self.layers or self.fram or self.runtime
+
     def to_json(self) -> dict[str, object]:
-        """`paper` and `loops` sum up the layers, or what else there is without any."""
         parts = {
             "forward": [outcome for outcome in self.layers if outcome.direction == "forward"],
             "backward": [outcome for outcome in self.layers if outcome.direction == "backward"],
@@ -89,7 +93,7 @@ class Evaluation:
             "source": self.source,
             "origin": self.origin,
             "unit": self.unit,
-            **summarise(self.layers or self.fram or self.runtime),
+            **summarise(self.main),
             **{name: summarise(outcomes) for name, outcomes in parts.items() if outcomes},
             "operators": [
                 {"op": op, "direction": direction, **summarise(outcomes)}

@@ -1,0 +1,71 @@
+"""`brownout fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from brownout.cli._output import note, print_json, print_table
+from brownout.errors import InputError
+
+
+def command(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="RECORDS|TABLE.csv", help="A folder or file of records, or a table."
+        ),
+    ],
+    target: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The table's measured column.")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Fit the table's rows apart by this column."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the coefficients to this file.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(help="Write a page (.html) or a plot (.png, .svg, .pdf).")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Fit a predictor, and show its held-out error beside that of the paper's model."""
+    from brownout.report import fit as view
+
+    if report:
+        view.check_suffix(report)
+    if any(file and file.resolve() == source.resolve() for file in (output, report)):
+        raise InputError(
+            f"writing to {source} would destroy the measurements. Choose another file."
+        )
+    if output and output.name.lower().endswith((".jsonl", ".jsonl.gz")):
+        raise InputError(f"{output} is a name for records. Give the predictor one ending in .json.")
+
+    if source.is_dir() or source.suffix.lower() in (".jsonl", ".json", ".gz"):
+        if target or by:
+            raise InputError(f"--target and --by are for tables, and {source} holds records.")
+        from brownout.energy import read_records
+        from brownout.energy.evaluation import evaluate
+        from brownout.energy.fitting import fit_predictor, usable
+
+        records = usable(read_records(source))
+        evaluation, save = evaluate(records), fit_predictor(records).save
+    else:
+        from brownout.energy.table.fitting import fit_table
+
+        fitted = fit_table(source, target, by or ())
+        evaluation, save = fitted.evaluation, fitted.save
+
+    if output:
+        save(output)
+        note(f"wrote {output}")
+    if report:
+        view.write_report(evaluation, report)
+        note(f"wrote {report}")
+    if as_json:
+        print_json(evaluation.to_json())
+    else:
+        print_table(view.HEADER, view.table(evaluation), view.title(evaluation))
+        print(view.verdict(evaluation))

@@ -1,0 +1,148 @@
+"""The report of a fit: the paper's Table 1 and Figure 4, for both models."""
+
+import base64
+import io
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from brownout.energy.scores import (
+    MODELS,
+    Evaluation,
+    ModelName,
+    Outcome,
+    by_operator,
+    coverage,
+    median_excess,
+    score,
+)
+from brownout.errors import InputError
+from brownout.files import StrPath, atomic_output
+from brownout.units import format_quantity
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SAMPLE = 100
+"""The paper scores at most this many layers of each operator, so that none outweighs the rest."""
+
+SUFFIXES = (".html", ".png", ".svg", ".pdf")
+HEADER = ("operator", "pass", "#", *(f"{m} {e}" for m in MODELS for e in ("MAE", "MAPE", "WAPE")))
+
+_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>brownout fit</title>
+<style>body{font:15px system-ui;margin:2em auto;max-width:64em}img{max-width:100%}
+table{border-collapse:collapse}td,th{padding:.15em .7em;text-align:right;border-top:1px solid #ddd}
+td:first-child,th:first-child{text-align:left}</style>
+<h1>{{ title }}</h1><p>{{ verdict }}</p>
+<img alt="Predicted against measured" src="data:image/png;base64,{{ figure }}">
+<table><tr>{% for name in header %}<th>{{ name }}</th>{% endfor %}</tr>
+{% for row in rows %}<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>
+{% endfor %}</table></html>
+"""
+
+
+def title(evaluation: Evaluation) -> str:
+    where = {"virtual": "emulated on", "hardware": "measured on", "table": "from the table"}
+    return f"Held-out error, {where[evaluation.source]} {evaluation.origin}"
+
+
+def verdict(evaluation: Evaluation) -> str:
+    """Sum up all held-out measurements, where the table shows a sample of them."""
+    outcomes = evaluation.main
+    errors = "; ".join(
+        f"{model} WAPE {score(outcomes, model).wape:.2%}, MAPE {score(outcomes, model).mape:.2%}"
+        for model in MODELS
+    )
+    return (
+        f"All {len(outcomes):,}: {errors}. The bound covers {coverage(outcomes):.1%}, "
+        f"and its median lies {median_excess(outcomes):.1%} above the truth."
+    )
+
+
+def table(evaluation: Evaluation) -> list[tuple[str, ...]]:
+    """Return the rows under `HEADER`."""
+
+    def row(name: str, direction: str, outcomes: Sequence[Outcome]) -> tuple[str, ...]:
+        cells = [name, direction, str(len(outcomes))]
+        for mae, mape, wape in (score(outcomes, model) for model in MODELS):
+            amount = format_quantity(mae, evaluation.unit) if evaluation.unit else f"{mae:.3g}"
+            cells += [amount, f"{mape:.2%}", f"{wape:.2%}"]
+        return tuple(cells)
+
+    chosen = {
+        key: random.Random(0).sample(outcomes, min(SAMPLE, len(outcomes)))
+        for key, outcomes in by_operator(evaluation.layers).items()
+    }
+    layers = [outcome for outcomes in chosen.values() for outcome in outcomes]
+    groups = [(op, str(direction), outcomes) for (op, direction), outcomes in chosen.items()]
+    if len({outcome.direction for outcome in layers}) > 1:
+        for direction in ("forward", "backward"):
+            groups.append(
+                ("All layers", direction, [o for o in layers if o.direction == direction])
+            )
+    groups.append(("All layers", "", layers))
+    groups += [(op, "", outcomes) for (op, _), outcomes in by_operator(evaluation.fram).items()]
+    groups.append(("All FRAM", "", list(evaluation.fram)))
+    groups += [(op, "", outcomes) for (op, _), outcomes in by_operator(evaluation.runtime).items()]
+    return [row(*group) for group in groups if group[2]]
+
+
+def _scatter(axes: "Axes", series: dict[str, list[Outcome]], model: ModelName, unit: str) -> None:
+    everything = [outcome for outcomes in series.values() for outcome in outcomes]
+    low, high = min(o.measured for o in everything) / 2, max(o.measured for o in everything) * 2
+    axes.plot([low, high], [low, high], color="0.6", linewidth=0.8, zorder=0)
+    for label, outcomes in series.items():
+        # Least squares can predict less than nothing; such points lie on the lower edge.
+        predicted = [max(low, getattr(outcome, model)) for outcome in outcomes]
+        axes.scatter([o.measured for o in outcomes], predicted, s=6, alpha=0.5, label=label)
+    suffix = f" ({unit})" if unit else ""
+    axes.set(xscale="log", yscale="log", xlabel=f"measured{suffix}", ylabel=f"predicted{suffix}")
+    axes.set_title(f"{model}: WAPE {score(everything, model).wape:.2%}")
+    axes.legend(loc="upper left")
+
+
+def figure(evaluation: Evaluation) -> "Figure":
+    """Plot predicted against measured: layers above, FRAM below, one column a model."""
+    from matplotlib.figure import Figure
+
+    panels: list[dict[str, list[Outcome]]] = [{}, {}, {}]
+    for outcome in evaluation.layers:
+        panels[0].setdefault(outcome.direction, []).append(outcome)
+    for panel, outcomes in zip(panels[1:], (evaluation.fram, evaluation.runtime), strict=True):
+        panel.update({op: group for (op, _), group in by_operator(outcomes).items()})
+    panels = [panel for panel in panels if panel]
+    drawing = Figure(figsize=(10, 4.2 * len(panels)), layout="constrained")
+    drawing.suptitle(title(evaluation), parse_math=False)
+    grid = drawing.subplots(len(panels), len(MODELS), squeeze=False)
+    for series, row in zip(panels, grid, strict=True):
+        for model, axes in zip(MODELS, row, strict=True):
+            _scatter(axes, series, model, evaluation.unit)
+    return drawing
+
+
+def check_suffix(path: StrPath) -> None:
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise InputError(f"the report {path} must end in one of {', '.join(SUFFIXES)}.")
+
+
+def write_report(evaluation: Evaluation, path: StrPath) -> None:
+    """Write a page with the table and the figure, or for a picture's suffix the figure alone."""
+    from jinja2 import Template
+
+    check_suffix(path)
+    with atomic_output(path) as draft:
+        if draft.suffix.lower() != ".html":
+            figure(evaluation).savefig(draft)
+            return
+        picture = io.BytesIO()
+        figure(evaluation).savefig(picture, format="png")
+        page = Template(_PAGE, autoescape=True).render(
+            title=title(evaluation),
+            verdict=verdict(evaluation),
+            figure=base64.b64encode(picture.getvalue()).decode(),
+            header=HEADER,
+            rows=table(evaluation),
+        )
+        draft.write_text(page, encoding="utf-8")
