@@ -49,39 +49,18 @@ ROLES: dict[str, tuple[str, ...]] = {
     "weight_shape": (*_spellings("weight weights w", "shape dims"),),
 }  # fmt: skip
 
-CONDITIONS = frozenset(
-    [
-        "mcu",
-        "board",
-        "device",
-        "chip",
-        "platform",
-        "target",
-        "runtime",
-        "backend",
-        "framework",
-        "library",
-        "engine",
-        "cmsisnn",
-        "cmsis",
-        "dtype",
-        "datatype",
-        "precision",
-        "quant",
-        "quantization",
-        "quantisation",
-        "compiler",
-        "clock",
-        "frequency",
-        "mhz",
-        "clockmhz",
-        "freqmhz",
-        "frequencymhz",
-    ]
+CONDITIONS = (
+    *_spellings("mcu board device chip platform target runtime backend framework library engine"),
+    *_spellings("cmsis cmsisnn compiler dtype datatype precision quant quantization quantisation"),
+    *_spellings("clock freq frequency mhz clockmhz freqmhz frequencymhz"),
 )
 """Columns that say where a row was measured. Rows that differ in one are fitted apart."""
 
-_QUANTITIES = (r"energy|joule|(^|_)[num]j$", r"cycle|tick", r"latency|time|duration|(^|_)[num]s$")
+_QUANTITIES = (
+    r"energy|joule|(^|_)[num]j$",
+    r"cycle|tick",
+    r"latency|(?<!run)time|runtime_|duration|(^|_)[num]s$",
+)
 _SPREADS = r"(^|_)(std|stdev|stddev|sd|var|variance|err|error|min|max|stamp|per)(_|$)|timestamp"
 
 
@@ -122,7 +101,8 @@ def find_measured(table: Table, target: str | None) -> str:
         return column_name(target)
     names = [name for name in table.names if not re.search(_SPREADS, name)]
     for pattern in _QUANTITIES:
-        found = [name for name in names if re.search(pattern, name) and table.is_numeric(name)]
+        found = [name for name in names if re.search(pattern, name)]
+        found = [name for name in found if table.is_numeric(name)] or found
         if len(found) == 1:
             return found[0]
         if found:

@@ -4,6 +4,7 @@ import json
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -101,6 +102,32 @@ def _measurements(table: Table, column: str) -> Array:
     return measured
 
 
+def _shapes(table: Table, roles: Mapping[str, str], kept: Array, measured: Array) -> list[Shape]:
+    """Read the kept rows. Where the table is silent on padding, the measurements decide."""
+
+    def read(padding: str = "") -> list[Shape]:
+        shapes = read_shapes(table, roles, padding)
+        return [shapes[row] for row in kept]
+
+    def error(shapes: Sequence[Shape]) -> float:
+        return sum(
+            tree.Rows([shapes[i] for i in at], measured[at]).best_detail(np.arange(len(at)))[1]
+            for at in _grouped([shape.op for shape in shapes]).values()
+            if len({shapes[i] for i in at}) > 1
+        )
+
+    if any(role.startswith(("padding", "output_shape", "out_h", "out_w")) for role in roles):
+        return read()
+    readings = {"same": read("same")}
+    with suppress(InputError):  # A kernel larger than its input rules `valid` out.
+        if (valid := read("valid")) == readings["same"]:
+            return valid
+        readings["valid"] = valid
+    best = min(readings, key=lambda mode: error(readings[mode]))
+    _log.warning("the table gives no padding; taking `%s`, which fits it best", best)
+    return readings[best]
+
+
 def _fit(
     groups: Mapping[Hashable, tree.Rows], folds: Mapping[Hashable, Array], fold: int
 ) -> Iterator[tuple[Hashable, tree.Case, float]]:
@@ -168,8 +195,7 @@ def fit_table(path: StrPath, target: str | None = None, by: Sequence[str] = ()) 
     roles = columns.find_roles(table, column)
     measured = _measurements(table, column)
     kept = np.flatnonzero(measured > 0)
-    every_shape = read_shapes(table, roles)
-    shapes, measured = [every_shape[row] for row in kept], measured[kept]
+    shapes, measured = _shapes(table, roles, kept, measured[kept]), measured[kept]
 
     by = [column_name(name) for name in by]
     others = [

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from brownout.data.tables import Table
@@ -129,7 +129,11 @@ def _shape(row: _Row, channels_first: bool) -> Shape:
     op = row.cells.get("op", "conv" if windowed or len(row.sizes("weight_shape")) > 2 else "dense")
     if not op:
         raise InputError("the operator is empty. Fill it in or delete the row.")
+    if re.fullmatch(r"(grand|sub)?totals?", squeezed(op)):
+        raise InputError("this row is a total and not a layer. Delete it.")
     family = _family(op)
+    if family == "other" and math.prod(row.along("kernel", axis) or 1 for axis in "hw") > 1:
+        family = "conv" if row.size("out_c") else "pool"
     in_h, in_w, in_c = _tensor(row, "in", channels_first)
     out_h, out_w, out_c = _tensor(row, "out", channels_first)
     if in_c is None:
@@ -165,12 +169,39 @@ def _shape(row: _Row, channels_first: bool) -> Shape:
     return Shape(op, family, axes[0], axes[1], in_c, out_c, groups)
 
 
-def read_shapes(table: Table, roles: Mapping[str, str]) -> list[Shape]:
-    """Return one shape a row. Operators that differ only in spelling get one name."""
+def _check_gaps(table: Table, columns: Mapping[str, Sequence[str]]) -> None:
+    """Refuse a convolution's empty cell where others of its kind have a value: no default is safe."""
+    ops = columns.get("op", [])
+    for role in (
+        "in_h",
+        "in_w",
+        "kernel",
+        "kernel_h",
+        "kernel_w",
+        "stride",
+        "stride_h",
+        "stride_w",
+    ):
+        empty = [cell.casefold() in _BLANKS for cell in columns.get(role, [])]
+        filled = {op for op, gap in zip(ops, empty, strict=False) if not gap}
+        for row, (op, gap) in enumerate(zip(ops, empty, strict=False)):
+            if gap and op in filled and _family(op) in ("conv", "depthwise", "separable"):
+                raise table.error(row, f"{role} is empty. Fill it in or delete the row.")
+
+
+def read_shapes(table: Table, roles: Mapping[str, str], padding: str = "") -> list[Shape]:
+    """Return one shape a row. Operators that differ only in spelling get one name.
+
+    `padding` is the mode of the convolutions in a table that has no column for it.
+    """
     columns = {role: table.texts(name) for role, name in roles.items()}
+    if padding:
+        kinds = map(_family, columns.get("op", ["conv"] * len(table)))
+        columns["padding"] = ["valid" if kind == "pool" else padding for kind in kinds]
     if "op" in columns:
         spelled: dict[str, str] = {}
         columns["op"] = [spelled.setdefault(squeezed(op), op) for op in columns["op"]]
+    _check_gaps(table, columns)
     rows = [
         _Row(dict(zip(columns, cells, strict=True)))
         for cells in zip(*columns.values(), strict=True)

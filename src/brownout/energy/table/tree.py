@@ -9,6 +9,7 @@ from brownout.energy import regression
 from brownout.energy.table.counts import DETAILS, TRAITS
 from brownout.energy.table.shape import Shape
 from brownout.ir import Array
+from brownout.ops.base import Counts
 
 FOLDS = 5
 DETAIL_GAIN = 0.9
@@ -25,13 +26,22 @@ EXACT = 0.002
 """A held-out error that is not worth improving on."""
 
 
+def _design(rows: Sequence[Counts]) -> tuple[list[str], Array]:
+    """Of counts that are equal in every row, keep the first, which has the simplest name."""
+    names, counts = regression.design(rows)
+    first: dict[bytes, int] = {}
+    for column in range(len(names)):
+        first.setdefault(counts[:, column].tobytes(), column)
+    return [names[column] for column in first.values()], counts[:, list(first.values())]
+
+
 class Rows:
     """Measured shapes, with the counts of every level of detail worked out once."""
 
     def __init__(self, shapes: Sequence[Shape], measured: Array) -> None:
         self.measured = measured
         self.shapes = regression.assign_folds(shapes, len(shapes))
-        self.designs = [regression.design(list(map(detail, shapes))) for detail in DETAILS]
+        self.designs = [_design(list(map(detail, shapes))) for detail in DETAILS]
         self.traits = {name: np.array(list(map(has, shapes))) for name, has in TRAITS.items()}
 
     def distinct(self, index: Array) -> int:
