@@ -1,1 +1,8 @@
-"""Hardware-in-the-loop tests for neural networks that run and learn on harvested energy."""
+"""Hardware-in-the-loop tests for neural networks that run and learn on harvested energy.
+
+The public names are those of `__init__.pyi`. Each is imported when it is first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
