@@ -1,0 +1,33 @@
+"""Clang and LLD from the `ziglang` wheel, behind a cache that processes can share."""
+
+from brownout.toolchain.board import Wiring, board_folder, board_objects, build_program
+from brownout.toolchain.cache import cache_folder, cached_file
+from brownout.toolchain.compiler import (
+    archive,
+    compile_object,
+    compiler_flags,
+    fingerprint,
+    host_library,
+    link,
+)
+from brownout.toolchain.elf import Elf, read_elf, to_hex
+from brownout.toolchain.sources import Source
+
+__all__ = [
+    "Elf",
+    "Source",
+    "Wiring",
+    "archive",
+    "board_folder",
+    "board_objects",
+    "build_program",
+    "cache_folder",
+    "cached_file",
+    "compile_object",
+    "compiler_flags",
+    "fingerprint",
+    "host_library",
+    "link",
+    "read_elf",
+    "to_hex",
+]

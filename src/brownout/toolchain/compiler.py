@@ -1,0 +1,172 @@
+"""Compile, link and archive for the Cortex-M4. Every result is a read-only file in the cache."""
+
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from types import MappingProxyType
+
+from brownout.device import Target
+from brownout.errors import DoesNotFitError, ToolchainError
+from brownout.toolchain.cache import cached_file, digest
+from brownout.toolchain.sources import Source, gather, without_comments
+
+Defines = Mapping[str, int | str]
+
+_WARNINGS = ("-std=gnu11", "-Wall", "-Wextra", "-Werror")
+_NO_HEADERS: Mapping[str, str] = MappingProxyType({})
+_DEFAULT_TARGET = Target()
+
+
+def compiler_flags(target: Target, defines: Defines = _NO_HEADERS) -> list[str]:
+    """Return Clang's flags. Without `dsp` the compiler emits no DSP instruction either."""
+    floats = ("-mfloat-abi=hard", "-mfpu=fpv4-sp-d16") if target.fpu else ("-mfloat-abi=soft",)
+    macros = {"BO_DSP": int(target.dsp), "BO_FPU": int(target.fpu), **defines}
+    return [
+        "--target=thumbv7em-none-eabi",
+        "-mcpu=cortex-m4" + ("" if target.dsp else "+nodsp"),
+        *floats,
+        "-O2",
+        "-ffreestanding",
+        "-fomit-frame-pointer",
+        "-ffp-contract=off",
+        "-fno-math-errno",
+        "-fno-unwind-tables",
+        "-ffunction-sections",
+        "-fdata-sections",
+        *_WARNINGS,
+        *(f"-D{name}={value}" for name, value in sorted(macros.items())),
+    ]
+
+
+def compile_object(
+    source: Path | Source,
+    target: Target = _DEFAULT_TARGET,
+    *,
+    include_dirs: Sequence[Path] = (),
+    headers: Mapping[str, str] = _NO_HEADERS,
+    defines: Defines = _NO_HEADERS,
+    blobs: Mapping[str, bytes] = MappingProxyType({}),
+) -> Path:
+    """Compile one `.c` or `.S` file.
+
+    `headers` holds generated headers by name; only those that are included matter to the cache.
+    `blobs` holds files for `.incbin` or `#embed`, which is far quicker than C initialisers.
+    """
+    units = gather(source, include_dirs, headers)
+    flags = compiler_flags(target, defines)
+
+    def make(output: Path) -> None:
+        folder = output.parent
+        for name, text in headers.items():
+            (folder / name).write_text(text, "utf-8")
+        for name, data in blobs.items():
+            (folder / name).write_bytes(data)
+        if isinstance(source, Source):
+            (folder / source.name).write_text(source.text, "utf-8")
+        main = source.name if isinstance(source, Source) else source.resolve()
+        folders = [f"-I{path.resolve()}" for path in (folder, *include_dirs)]
+        system = ("-nostdinc", "-isystem", _zig().parent / "lib" / "include")
+        arguments = ("clang", *flags, *system, *folders, "-c", main, "-o", output)
+        _run(f"compiling {source.name}", folder, *arguments)
+
+    key = [_version(), *flags, *(unit.text for unit in units), *blobs, *blobs.values()]
+    return cached_file(f"{Path(source.name).stem}.o", key, make)
+
+
+def fingerprint(
+    source: Path | Source,
+    target: Target = _DEFAULT_TARGET,
+    *,
+    include_dirs: Sequence[Path] = (),
+    headers: Mapping[str, str] = _NO_HEADERS,
+    defines: Defines = _NO_HEADERS,
+) -> str:
+    """Hash what decides the machine code, without compiling. Comments and layout do not count."""
+    texts = (without_comments(unit.text) for unit in gather(source, include_dirs, headers))
+    return digest([_version(), *compiler_flags(target, defines), *texts])[:16]
+
+
+def link(
+    objects: Sequence[Path], target: Target = _DEFAULT_TARGET, *, script: Path, entry: str
+) -> Path:
+    """Link objects and archives into an ELF. Unused sections go; the compiler's helpers come."""
+    machine = (
+        *("-target", "thumb-freestanding-eabi" + ("hf" if target.fpu else "")),
+        "-mcpu=cortex_m4" + ("+vfp4d16sp" if target.fpu else "") + ("" if target.dsp else "-dsp"),
+    )
+
+    def make(output: Path) -> None:
+        options = ("-O2", "-Wl,--gc-sections", f"-Wl,-e,{entry}", "-T", script.resolve())
+        inputs = (path.resolve() for path in objects)
+        _run("linking", output.parent, "cc", *machine, *options, *inputs, "-o", output)
+
+    key = [_version(), *machine, entry, *map(Path.read_bytes, (script, *objects))]
+    return cached_file("image.elf", key, make)
+
+
+def archive(objects: Sequence[Path], name: str) -> Path:
+    """Bundle objects into the static library `name`."""
+    return cached_file(
+        name,
+        [_version(), *map(Path.read_bytes, objects)],
+        lambda output: _run(
+            "archiving", output.parent, "ar", "qcsD", output, *map(Path.resolve, objects)
+        ),
+    )
+
+
+def host_library(sources: Sequence[Path]) -> Path:
+    """Build C that needs no C library into a shared library for this computer."""
+    flags = ("-O2", "-shared", "-fPIC", "-fno-stack-protector", "-fno-builtin", *_WARNINGS)
+    # Without the C library's stubs, which take Zig many seconds to prepare.
+    bare = ("-nostdlib", "-ffreestanding") if sys.platform == "linux" else ()
+    texts = [unit.text for source in sources for unit in gather(source, (), {})]
+    return cached_file(
+        "hooks.dll" if sys.platform == "win32" else "hooks.so",
+        [_version(), sys.platform, platform.machine(), *flags, *bare, *texts],
+        lambda output: _run(
+            "building the emulator",
+            output.parent,
+            *("cc", "-mcpu=baseline", *flags, *bare, *sources, "-o", output),
+        ),
+    )
+
+
+@cache
+def _zig() -> Path:
+    spec = find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        raise ToolchainError("the compiler is missing. Run `pip install brownout` again.")
+    return Path(spec.origin).with_name("zig")
+
+
+@cache
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("ziglang")
+
+
+def _run(action: str, folder: Path, *arguments: str | Path) -> None:
+    result = subprocess.run(
+        [_zig(), *arguments],
+        cwd=folder,
+        env={**os.environ, "ZIG_LOCAL_CACHE_DIR": str(folder / "zig")},
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if result.returncode == 0:
+        return
+    lines = result.stderr.strip().splitlines()
+    if overflows := [line for line in lines if "will not fit in region" in line]:
+        raise DoesNotFitError(
+            f"the image is too large for the chip: {overflows[-1].split('error: ')[-1]}. "
+            "Use a smaller network, or fewer in one image."
+        )
+    raise ToolchainError(f"{action} failed:\n" + "\n".join(lines[:40]))
