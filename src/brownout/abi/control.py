@@ -17,6 +17,16 @@ CONTROL = Struct(
         # Kernels keep these.
         "saturated": "uint32_t",  # activations seen at the end of their range
         "observed": "uint32_t",  # activations looked at; both counts halve before they overflow
+        # A detector compares the loss with its threshold, which a baseline replaces.
+        "threshold": "float",
+        "anomaly": "uint32_t",  # 1 if this sample's loss was above it
+        "mean_loss": "float",  # of the last hundred samples or so
+        # A classifier names the sample's class before it learns the label.
+        "predicted": "int32_t",  # -1 while it knows no class
+        "confidence": "float",  # the probability that it gives to that class
+        # Running metrics of either head; both counts halve before they overflow.
+        "judged": "uint32_t",  # samples outside a baseline, or samples with a label
+        "misses": "uint32_t",  # of those, the anomalies, or the wrongly named
     },
 )
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from brownout.errors import InputError
-from brownout.ir import NO_CLAMP, Buffer, Graph, Step, Tensor
+from brownout.ir import NO_CLAMP, Buffer, Graph, Layer, Step, Tensor
 from brownout.ops import operators
 from brownout.ops import training as kernels
 from brownout.ops.base import Call
+from brownout.plan.anatomy import final_layer, reconstruction
 from brownout.plan.site import Buffers, LayerSite, error_buffer
 from brownout.plan.training import Training
 
@@ -15,14 +15,10 @@ _LOSS_NAMES = {"mse": "MeanSquaredError", "cross_entropy": "SoftmaxCrossEntropyL
 
 def judged_tensor(graph: Graph, training: Training) -> Tensor:
     """Return what the loss looks at. Cross-entropy takes the logits before a final Softmax."""
-    if training.loss == "cross_entropy":
-        makers = {layer.output.name: layer for layer in graph.layers}
-        layer = makers.get(graph.output.name)
-        while layer and layer.kind in ("quantize", "reshape"):
-            layer = makers.get(layer.inputs[0].name)
-        if layer and layer.kind == "softmax":
-            return layer.inputs[0]
-    return graph.output
+    if training.target == "input":
+        return reconstruction(graph)[1]
+    softmax = final_layer(graph, graph.output, "softmax", through=("quantize", "reshape"))
+    return softmax.inputs[0] if softmax and training.loss == "cross_entropy" else graph.output
 
 
 def differentiated_tensors(graph: Graph, learners: Iterable[str], judged: Tensor) -> set[str]:
@@ -43,33 +39,30 @@ def loss_step(graph: Graph, training: Training, buffers: Buffers, given: Buffer 
     if given:
         target = Tensor(given.name, judged.shape, "float32")
     elif training.target == "input":
-        if graph.input.size != judged.size:
-            raise InputError(
-                f"{graph.name} cannot learn to give back its input: that has the shape "
-                f"{graph.input_shape}, and its output {graph.output_shape}. Give targets."
-            )
-        target, given = graph.input, buffers.values[graph.input.name]
+        target = reconstruction(graph)[0]
+        given = buffers.values[target.name]
     error = buffers.errors[judged.name] = error_buffer(judged)
     value = buffers.values[judged.name]
     call = kernels.loss(training.loss, judged, value, target, given, error, buffers.control)
     return call.step("loss", _LOSS_NAMES[training.loss], backward=True)
 
 
-def backward_steps(sites: Sequence[LayerSite]) -> Iterator[Step]:
+def backward_steps(sites: Sequence[LayerSite], logistic: Layer | None = None) -> Iterator[Step]:
+    """`logistic` is a Sigmoid whose slope cancels, as it does under binary cross-entropy."""
     for site in reversed(sites):
         if site.differentiated:
-            for call in _calls(site):
+            for call in _calls(site, passes=site.layer is logistic):
                 yield call.step(site.layer.name, site.layer.op, backward=True)
 
 
-def _calls(site: LayerSite) -> Iterator[Call]:
+def _calls(site: LayerSite, *, passes: bool) -> Iterator[Call]:
     layer, operator = site.layer, operators()[site.layer.kind]
     output, value = layer.output, site.value(layer.output)
     if output.quant and layer.weights:
         yield kernels.saturation(output, layer.clamp, value, site.control)
     if layer.clamp != NO_CLAMP:
         yield kernels.mask(output, layer.clamp, value, site.error())
-    if operator.is_view(layer):
+    if passes or operator.is_view(layer):
         site.pass_error(0)
     else:
         yield from operator.backward(layer, site)

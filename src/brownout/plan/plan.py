@@ -9,6 +9,7 @@ from typing import Self
 from brownout.device import Target
 from brownout.ir import Buffer, Graph, Layer, Step
 from brownout.ops import operators
+from brownout.plan.heads import Head
 from brownout.plan.memory import padded
 from brownout.plan.training import Training
 
@@ -36,6 +37,7 @@ class Plan:
     """The buffer of the loss's gradient by each tensor that has one."""
     state: Mapping[str, Mapping[str, Buffer]]
     """Each layer's state buffers, by their role."""
+    head: Head | None = None
 
     @cached_property
     def ram_bytes(self) -> int:

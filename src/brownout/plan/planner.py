@@ -8,38 +8,62 @@ import numpy as np
 
 from brownout.abi.control import CONTROL
 from brownout.device import Target
+from brownout.errors import InputError
 from brownout.ir import Buffer, Graph, Step
 from brownout.ops import operators
 from brownout.ops import training as kernels
 from brownout.ops.base import Learns
-from brownout.plan import backward, memory
+from brownout.plan import backward, memory, online
+from brownout.plan.anatomy import final_layer, reconstruction
 from brownout.plan.headroom import with_headroom
+from brownout.plan.heads import Classifier, Detector, Head
 from brownout.plan.plan import Plan
 from brownout.plan.site import Buffers, LayerSite, tensor_buffer
 from brownout.plan.training import Training
+from brownout.plan.tuning import with_tuned_layer
 
 _DEFAULT_TARGET = Target()
 _LAYERS_PER_SEED = 4096
 
 
 def make_plan(
-    graph: Graph, target: Target = _DEFAULT_TARGET, training: Training | None = None
+    graph: Graph,
+    target: Target = _DEFAULT_TARGET,
+    training: Training | None = None,
+    head: Head | None = None,
 ) -> Plan:
-    """Plan inference, or with `training` a whole training step, for one sample."""
+    """Plan inference, or with `training` a whole training step, for one sample.
+
+    A `head` adds a detector or a classifier, which learns while the network stays frozen.
+    """
+    if head and training and (isinstance(head, Classifier) or training.target != "input"):
+        raise InputError(
+            "only a detector goes with training, and then the target is the input. "
+            "Leave out the head or the training."
+        )
+    tuned = None
+    if isinstance(head, Detector) and head.tune != "none" and not training:
+        graph, tuned = with_tuned_layer(graph, add=head.tune == "add", ram_bytes=target.ram_bytes)
+        training = Training(layers=(tuned,), learning_rate=head.learning_rate, headroom=1)
     learners: Mapping[str, Learns] = {}
     if training:
         learners = training.learners(graph)
         graph = with_headroom(graph, learners, training.headroom)
     sample = tensor_buffer(graph.input)
-    buffers = Buffers(_control(training), {graph.input.name: sample})
+    buffers = Buffers(_control(graph, training, head), {graph.input.name: sample})
     sites = _sites(graph, target, training, learners, buffers)
     steps = list(_forward_steps(sites))
     given = None
-    if training:
-        if training.target == "given":
-            given = Buffer("targets", 4 * graph.output.size, "tensor")
+    if training and training.target == "given":
+        given = Buffer("targets", 4 * graph.output.size, "tensor")
+    if training or head:
         floats = [sample if graph.input.dtype == "float32" else None, given]
         steps[:0] = [_guard(buffer, buffers.control) for buffer in floats if buffer]
+    if isinstance(head, Classifier):
+        steps += online.classifier_steps(graph, head, buffers)
+    elif head:
+        steps += _detecting_steps(graph, head, tuned, sites, buffers)
+    elif training:
         steps.append(backward.loss_step(graph, training, buffers, given))
         steps += backward.backward_steps(sites)
 
@@ -68,12 +92,28 @@ def make_plan(
         values=buffers.values,
         errors=buffers.errors,
         state=state,
+        head=head,
     )
 
 
-def _control(training: Training | None) -> Buffer:
-    rate = training.learning_rate if training else 0.0
-    content = CONTROL.pack(label=-1, learn=int(training is not None), learning_rate=rate)
+def _detecting_steps(
+    graph: Graph, head: Detector, tuned: str | None, sites: list[LayerSite], buffers: Buffers
+) -> Iterator[Step]:
+    yield from online.detector_steps(graph, head, buffers)
+    logistic = None
+    if tuned:
+        logistic = final_layer(graph, reconstruction(graph)[1], "sigmoid")
+        if head.normalised:
+            layer = next(layer for layer in graph.layers if layer.name == tuned)
+            yield from online.normalising_steps(graph, layer, buffers)
+    yield from backward.backward_steps(sites, logistic)
+
+
+def _control(graph: Graph, training: Training | None, head: Head | None) -> Buffer:
+    fields = online.control_fields(graph, head) if head else {}
+    if training:
+        fields["learning_rate"] = training.learning_rate
+    content = CONTROL.pack(label=-1, predicted=-1, learn=int(bool(training or head)), **fields)
     return Buffer("control", len(content), "state", lambda: np.frombuffer(content, np.uint8))
 
 

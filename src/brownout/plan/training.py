@@ -7,6 +7,14 @@ from typing import Literal
 from brownout.errors import InputError
 from brownout.ir import Graph
 from brownout.ops.base import Learns
+from brownout.plan.anatomy import trainable_layers
+
+
+def check_options(subject: str, *rules: tuple[bool, str, object]) -> None:
+    """Refuse the first option whose rule does not hold."""
+    for holds, rule, value in rules:
+        if not holds:
+            raise InputError(f"{subject}: {rule}, but got {value!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +37,8 @@ class Training:
 
     def __post_init__(self) -> None:
         rate, layers = self.learning_rate, self.layers
-        for holds, rule, value in (
+        check_options(
+            "training",
             (self.loss in ("mse", "cross_entropy"), "loss must be mse or cross_entropy", self.loss),
             (0 <= rate < math.inf, "the learning rate must be finite and not negative", rate),
             (
@@ -43,9 +52,7 @@ class Training:
                 self.target,
             ),
             (1 <= self.headroom <= 16, "headroom must be between 1 and 16", self.headroom),
-        ):
-            if not holds:
-                raise InputError(f"training: {rule}, but got {value!r}.")
+        )
         if self.loss == "cross_entropy" and self.target == "input":
             object.__setattr__(self, "target", "label")
         if not isinstance(layers, int) and layers != "all":
@@ -54,9 +61,7 @@ class Training:
 
     def learners(self, graph: Graph) -> dict[str, Learns]:
         """Return what each layer that learns may change, by the layer's name."""
-        names = [layer.name for layer in graph.layers if layer.weights is not None]
-        if not names:
-            raise InputError(f"{graph.name} has no layer with weights, so nothing can learn.")
+        names = [layer.name for layer in trainable_layers(graph)]
         if isinstance(self.layers, int):
             names = names[-self.layers :]
         elif self.layers != "all":

@@ -1,0 +1,189 @@
+"""The steps of training that belong to no one layer: checks, losses and sums of errors."""
+
+from typing import Literal
+
+import numpy as np
+
+from brownout.device import Target
+from brownout.ir import Buffer, Operand, Tensor, per_unit, reads, scratch, updates, writes
+from brownout.ops._elements import flip_of, quant_of
+from brownout.ops._loops import quad_counts, quads, suffix, uniform_kernel
+from brownout.ops.base import Call, Counts, Kernel, Params, Work
+
+Loss = Literal["mse", "cross_entropy"]
+
+_SOURCE = "training.c"
+_FORMS = ("floats", "levels", "label")
+"""How a loss's operand is stored, in the order of the enum in loss.c."""
+_WATCHED = 32
+"""The activations of a layer that are checked for saturation in one sample."""
+
+
+def _loss_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    """Each form of either operand has a loop of its own. Mean squared error is one long row."""
+    rows = end - begin if "depth" in params else 1
+    items = (end - begin) * params.get("depth", 1)
+    counts: Counts = {}
+    for operand in ("output", "target"):
+        form = _FORMS[params[f"{operand}_form"]]
+        counts |= {f"{operand}_{form}": items, f"{operand}_{form}_rows": rows}
+    return counts
+
+
+def _loss_work(params: Params, begin: int, end: int) -> Work:
+    items = (end - begin) * params.get("depth", 1)
+    bits = 32 + sum((32, 8, 0)[params[f"{operand}_form"]] for operand in ("output", "target"))
+    return Work(items, bits * items)
+
+
+_LOSS_FIELDS = """
+    const void *output, target; float *error; bo_control *control;
+    uint32_t output_form, target_form, output_flip, target_flip;
+    int32_t output_zero, target_zero; float output_scale, target_scale, weight; uint32_t classes
+"""
+MSE = Kernel("mse", "loss.c", _LOSS_FIELDS, _loss_counts, _loss_work)
+CROSS_ENTROPY = Kernel(
+    "cross_entropy",
+    "loss.c",
+    f"{_LOSS_FIELDS}; float *wanted; uint32_t depth",
+    _loss_counts,
+    _loss_work,
+)
+GUARD = uniform_kernel(
+    "guard",
+    _SOURCE,
+    "const uint32_t *x; bo_control *control; uint32_t count",
+    quad_counts,
+    macs=0,
+    bits=128,
+)
+MASK = {
+    kind: uniform_kernel(
+        f"mask_{kind}",
+        _SOURCE,
+        f"const {item} *value; uint32_t *error; uint32_t count; {bound} low, high",
+        quad_counts,
+        macs=0,
+        bits=bits,
+    )
+    for kind, item, bound, bits in (
+        ("s8", "int8_t", "int32_t", 288),
+        ("f32", "float", "float", 384),
+    )
+}
+ACCUMULATE = uniform_kernel(
+    "accumulate",
+    _SOURCE,
+    "const float *source; float *total; uint32_t count",
+    quad_counts,
+    macs=0,
+    bits=384,
+)
+COPY = uniform_kernel(
+    "copy_f32",
+    _SOURCE,
+    "const uint32_t *x; uint32_t *y; uint32_t count",
+    quad_counts,
+    macs=0,
+    bits=256,
+)
+SATURATION = Kernel(
+    "saturation",
+    _SOURCE,
+    "const int8_t *value; bo_control *control; uint32_t watched, starts; int32_t low, high",
+    lambda params, begin, end, target: {"watched": params["watched"]},
+    lambda params, begin, end: Work(0, 8 * params["watched"]),
+)
+KERNELS = (GUARD, MSE, CROSS_ENTROPY, *MASK.values(), ACCUMULATE, COPY, SATURATION)
+
+
+def guard(buffer: Buffer, count: int, control: Buffer) -> Call:
+    """End the sample with the status `not_finite` if one of `count` floats is NaN or infinite."""
+    operands = {"x": reads(buffer, per_unit(16)), "control": updates(control)}
+    return Call(GUARD, quads(count), {"count": count}, operands, role="guard")
+
+
+def loss(
+    kind: Loss,
+    output: Tensor,
+    value: Buffer,
+    target: Tensor | None,
+    target_value: Buffer | None,
+    error: Buffer,
+    control: Buffer,
+) -> Call:
+    """Add the loss to the control block, and write its gradient by the output to `error`.
+
+    Mean squared error is the mean over the elements. Cross-entropy takes logits, and is the mean
+    over the rows of the last axis. Without a target, the sample's label stands for a one-hot one.
+    """
+    depth = 1 if kind == "mse" else output.shape[-1] if target else output.size
+    units = output.size // depth
+    params: dict[str, int] = {}
+    constants: dict[str, float] = {"weight": 1 / units, "classes": output.size}
+    operands: dict[str, Operand] = {
+        "error": writes(error, per_unit(4 * depth)),
+        "control": updates(control),
+    }
+    for name, tensor, buffer in (("output", output, value), ("target", target, target_value)):
+        if tensor is None or buffer is None:
+            form, tensor, operands[name] = "label", output, reads(control)
+        else:
+            form = "floats" if tensor.dtype == "float32" else "levels"
+            operands[name] = reads(buffer, per_unit(depth * tensor.item_bytes))
+        params[f"{name}_form"] = _FORMS.index(form)
+        constants |= {
+            f"{name}_flip": flip_of(tensor),
+            f"{name}_zero": quant_of(tensor).zero_point,
+            f"{name}_scale": quant_of(tensor).scale,
+        }
+    if kind == "mse":
+        return Call(MSE, units, params, operands, constants, role=kind)
+    operands["wanted"] = scratch(4 * depth)
+    return Call(CROSS_ENTROPY, units, params | {"depth": depth}, operands, constants, role=kind)
+
+
+def _clamp_levels(tensor: Tensor, clamp: tuple[float, float]) -> tuple[int, int]:
+    """The levels at which a clamp acts. A bound that int8 cannot reach lies just outside it."""
+    quant = quant_of(tensor)
+    steps = np.rint(np.array(clamp, np.float32) / np.float32(quant.scale)) + quant.zero_point
+    return int(steps[0].clip(-129, 127)), int(steps[1].clip(-128, 128))
+
+
+def mask(output: Tensor, clamp: tuple[float, float], value: Buffer, error: Buffer) -> Call:
+    """Zero the error where the output is at a bound of the clamp. Mere saturation lets it pass."""
+    low, high = clamp if output.dtype == "float32" else _clamp_levels(output, clamp)
+    operands = {
+        "value": reads(value, per_unit(4 * output.item_bytes)),
+        "error": updates(error, per_unit(16)),
+    }
+    params, bounds = {"count": output.size}, {"low": low, "high": high}
+    return Call(MASK[suffix(output)], quads(output.size), params, operands, bounds, role="mask")
+
+
+def accumulate(source: Buffer, total: Buffer, count: int) -> Call:
+    """Add `count` floats to `total`."""
+    operands = {"source": reads(source, per_unit(16)), "total": updates(total, per_unit(16))}
+    return Call(ACCUMULATE, quads(count), {"count": count}, operands, role="accumulate")
+
+
+def copy(source: Buffer, copied: Buffer, count: int) -> Call:
+    """Copy `count` floats."""
+    operands = {"x": reads(source, per_unit(16)), "y": writes(copied, per_unit(16))}
+    return Call(COPY, quads(count), {"count": count}, operands, role="copy")
+
+
+def saturation(tensor: Tensor, clamp: tuple[float, float], value: Buffer, control: Buffer) -> Call:
+    """Count int8 values at an end of the range that is no bound of the clamp.
+
+    Each sample looks at one short stretch, whose place follows from the sample's number.
+    """
+    low, high = _clamp_levels(tensor, clamp)
+    watched = min(tensor.size, _WATCHED)
+    constants = {
+        "starts": tensor.size - watched + 1,
+        "low": -128 if low < -128 else -129,
+        "high": 127 if high > 127 else 128,
+    }
+    operands = {"value": reads(value), "control": updates(control)}
+    return Call(SATURATION, 1, {"watched": watched}, operands, constants, role="saturation")
