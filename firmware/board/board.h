@@ -49,7 +49,7 @@ void board_fault(uint32_t pc, uint32_t lr, uint32_t cfsr);
 
 // Time and supply --------------------------------------------------------------------------------
 
-// Sleeps at a few microamperes for at least this long, in ticks of 30.5 us, two or more.
+// Sleeps at a few microamperes for at least this long, in ticks of 30.5 us, three or more.
 void board_sleep_us(uint32_t duration_us);
 
 // The capacitor's voltage, rounded down, in steps of about 1 mV. It takes about 15 us.
@@ -64,6 +64,7 @@ void board_uart_open(void);
 void board_uart_write(const void *data, uint32_t size);
 
 // Receives into RAM until `size` bytes have come or the time is up, and returns how many came.
+// A timeout is at most 500 s, or BOARD_FOREVER.
 // It turns the receiver on and leaves it on, so that up to four bytes may come between two calls.
 uint32_t board_uart_read(void *data, uint32_t size, uint32_t timeout_us);
 

@@ -35,6 +35,9 @@ def compiler_flags(target: Target, defines: Defines = _NO_HEADERS) -> list[str]:
         "-fomit-frame-pointer",
         "-ffp-contract=off",
         "-fno-math-errno",
+        # Cycles stay linear in trip counts, and the same wherever a function is placed.
+        "-fno-unroll-loops",
+        "-falign-functions=16",
         "-fno-unwind-tables",
         "-ffunction-sections",
         "-fdata-sections",

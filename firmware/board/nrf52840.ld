@@ -1,0 +1,47 @@
+/* The stack comes first in RAM, so that an overflow faults instead of spoiling data. */
+MEMORY {
+    FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 1024K
+    RAM (rw) : ORIGIN = 0x20000000, LENGTH = 256K
+}
+
+ENTRY(board_reset_handler)
+
+SECTIONS {
+    .text : {
+        KEEP(*(.vectors))
+        *(.text .text.*)
+    } > FLASH
+
+    .rodata : ALIGN(4) {
+        *(.rodata .rodata.*)
+        . = ALIGN(4);
+    } > FLASH
+
+    .stack (NOLOAD) : {
+        . += DEFINED(board_stack_bytes) ? board_stack_bytes : 4K;
+        board_stack_top = .;
+    } > RAM
+
+    .data : ALIGN(4) {
+        board_data_start = .;
+        *(.data .data.*)
+        . = ALIGN(4);
+        board_data_end = .;
+    } > RAM AT > FLASH
+    board_data_image = LOADADDR(.data);
+
+    .bss (NOLOAD) : ALIGN(4) {
+        board_bss_start = .;
+        *(.bss .bss.* COMMON)
+        . = ALIGN(4);
+        board_bss_end = .;
+    } > RAM AT > RAM
+
+    .noinit (NOLOAD) : ALIGN(4) {
+        *(.noinit .noinit.*)
+    } > RAM AT > RAM
+
+    /DISCARD/ : {
+        *(.ARM.exidx .ARM.exidx.* .ARM.extab .ARM.extab.* .eh_frame .eh_frame_hdr)
+    }
+}
