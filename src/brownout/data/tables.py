@@ -86,10 +86,17 @@ class Table:
 
     def texts(self, column: str | int) -> list[str]:
         """Return the cells without surrounding blanks. Their letter case is kept."""
-        codes, cells = self._frame[self._place(column)].factorize()
+        texts, which = self.categories(column)
+        return list(np.array(texts, object)[which])
+
+    def categories(self, column: str | int) -> tuple[list[str], NDArray[np.intp]]:
+        """Return the texts that occur, and for each row the place of its own among them."""
+        which, cells = self._frame[self._place(column)].factorize()
         plain = (f"{cell:.15g}" if isinstance(cell, float) else str(cell) for cell in cells)
         texts = [unicodedata.normalize("NFKC", text).strip() for text in plain]
-        return list(np.array([*texts, ""], object)[codes])
+        if (which < 0).any():
+            texts.append("")
+        return texts, np.asarray(which % len(texts))
 
     def _parsed(self, cells: pandas.Series) -> NDArray[np.float64]:
         import pandas

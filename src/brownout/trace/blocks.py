@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 Samples = NDArray[np.floating[Any]]
 Times = NDArray[np.float64]
 
+BLOCK_SAMPLES = 1 << 18
+"""The size in which files are read: large enough to be fast, and within the processor's cache."""
 _SPOOL_MEMORY_BYTES = 64 << 20
 
 

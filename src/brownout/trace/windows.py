@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from brownout.errors import BenchError
+from brownout.errors import BenchError, InputError
 from brownout.trace.blocks import Times, Trace
 from brownout.trace.integrate import integrate
 from brownout.trace.marker import debounce
@@ -65,6 +65,8 @@ def find_windows(
     Raises CaptureError if samples were dropped in a window, unless `skip_damaged`, or if there
     are not `expected` windows.
     """
+    if settle_s < 0 or glitch_s < 0:
+        raise InputError("the settling time and the glitch length must not be negative.")
     edges = debounce(trace.edges_s, glitch_s)
     rises, falls = edges[int(trace.starts_high) :: 2], edges[int(trace.starts_high) + 1 :: 2]
     room = np.append(rises[1:], np.inf)[: len(falls)] - falls
