@@ -47,11 +47,10 @@ def command(
         if target or by:
             raise InputError(f"--target and --by are for tables, and {source} holds records.")
         from brownout.energy import read_records
-        from brownout.energy.evaluation import evaluate
-        from brownout.energy.fitting import fit_predictor, usable
+        from brownout.energy.evaluation import fit
 
-        records = usable(read_records(source))
-        evaluation, save = evaluate(records), fit_predictor(records).save
+        predictor, evaluation = fit(read_records(source))
+        save = predictor.save
     else:
         from brownout.energy.table.fitting import fit_table
 

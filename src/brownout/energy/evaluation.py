@@ -1,21 +1,22 @@
 """Both models on the same records, each record predicted without its configuration."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from brownout.energy import features, fitting, regression
-from brownout.energy.model import Model, Price
+from brownout.energy.model import Price
 from brownout.energy.predictor import Predictor
 from brownout.energy.records import Kind, Record
-from brownout.energy.scores import Evaluation, Outcome
+from brownout.energy.scores import Evaluation, Outcome, summarise
 from brownout.errors import PredictorError
 from brownout.ir import Array
 
 
 def _paper(records: Sequence[Record], folds: Array) -> Array:
     """One linear fit for all layers, from MACs and I/O bits, or for all FRAM, from bytes."""
-    _, counts = regression.design([features.paper_features(record) for record in records])
+    _, counts = features.design([features.paper_features(record) for record in records])
     measured = np.array([record.energy_j for record in records])
     predicted = np.full(len(records), np.nan)
     forms = np.array([features.form(record.target) for record in records])
@@ -53,11 +54,6 @@ def _evaluation(results: Sequence[tuple[Record, int, Price]]) -> Evaluation:
     )
 
 
-def _priced(sample: fitting.Sample, model: Model) -> Iterable[tuple[Record, int, Price]]:
-    for record, counts, fold in zip(sample.records, sample.counts, sample.folds, strict=True):
-        yield record, fold, model.price(dict(zip(sample.names, counts.tolist(), strict=True)))
-
-
 def evaluate(records: Iterable[Record]) -> Evaluation:
     """Cross-validate the whole fit, bounds included, with folds split by configuration."""
     by_model = fitting.sufficient(fitting.samples(fitting.usable(records)))
@@ -67,21 +63,19 @@ def evaluate(records: Iterable[Record]) -> Evaluation:
         models = fitting.fit_models({name: by_model[name][folds[name] != fold] for name in folds})
         for name, model in models.items():
             held = by_model[name][folds[name] == fold]
-            results += [(record, fold, price) for record, _, price in _priced(held, model)]
+            for record, counts in zip(held.records, held.counts.tolist(), strict=True):
+                price = model.price(dict(zip(held.names, counts, strict=True)))
+                results.append((record, fold, price))
     if not results:
         raise PredictorError("too few records to hold any out. Run `brownout measure`.")
     return _evaluation(results)
 
 
-def evaluate_predictor(predictor: Predictor, records: Iterable[Record]) -> Evaluation:
-    """Hold a finished predictor against records. Those that it has no model for are passed over."""
-    by_model: Mapping[str, fitting.Sample] = fitting.samples(fitting.usable(records))
-    results = [
-        result
-        for name, sample in by_model.items()
-        if name in predictor.models
-        for result in _priced(sample, predictor.models[name])
-    ]
-    if not results:
-        raise PredictorError("the predictor has a model for none of the records. Fit it again.")
-    return _evaluation(results)
+def fit(records: Iterable[Record]) -> tuple[Predictor, Evaluation]:
+    """Return the predictor of all the records, which knows its accuracy, and the evaluation."""
+    current = fitting.usable(records)
+    evaluation = evaluate(current)
+    accuracy = summarise(evaluation.main)["loops"]
+    kept = {name: round(accuracy[name], 5) for name in ("wape", "mape", "coverage")}
+    kept["records"] = len(evaluation.main)
+    return replace(fitting.fit_predictor(current), accuracy=kept), evaluation

@@ -1,11 +1,15 @@
 """What each model sees of a piece of work, and whether the code behind it has changed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
+
+import numpy as np
 
 from brownout import ops
 from brownout.device import Target
 from brownout.energy.records import Record
+from brownout.errors import PredictorError
+from brownout.ir import Array
 from brownout.ops.base import Counts, Params
 
 POOLED = "pooled"
@@ -34,13 +38,27 @@ def pooled_counts(kernel: str, params: Params, begin: int, end: int) -> Counts:
 def loop_features(record: Record) -> Counts:
     if record.kind != "step":
         return cost_counts(record.params)
-    return ops.loop_counts(record.kernel, record.params, record.begin, record.end, record.target)
+    try:
+        return ops.loop_counts(
+            record.kernel, record.params, record.begin, record.end, record.target
+        )
+    except (LookupError, ArithmeticError) as error:
+        raise PredictorError(
+            f"a record of `{record.kernel}` has parameters that do not suit it ({error!r}). "
+            "Remove it, or measure again into an empty folder."
+        ) from None
 
 
 def paper_features(record: Record) -> Counts:
     if record.kind != "step":
         return cost_counts({"bytes": record.params.get("bytes", 0)})
     return pooled_counts(record.kernel, record.params, record.begin, record.end)
+
+
+def design(rows: Sequence[Mapping[str, float]]) -> tuple[list[str], Array]:
+    """Return the names of the counts that are not always zero, and their matrix."""
+    names = list(dict.fromkeys(name for row in rows for name, count in row.items() if count))
+    return names, np.array([[row.get(name, 0.0) for name in names] for row in rows], float)
 
 
 @cache

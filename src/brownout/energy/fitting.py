@@ -53,6 +53,10 @@ def usable(records: Iterable[Record]) -> list[Record]:
     return current
 
 
+def _rounded(value: float) -> float:
+    return float(f"{value:.6g}")
+
+
 @dataclass(frozen=True)
 class Sample:
     """The records of one model, as arrays."""
@@ -69,7 +73,7 @@ class Sample:
         configurations = [record.configuration for record in records]
         return cls(
             records,
-            *regression.design(rows),
+            *features.design(rows),
             np.array([record.energy_j for record in records]),
             np.array([record.duration_s for record in records]),
             regression.assign_folds(configurations, len(records)),
@@ -106,9 +110,9 @@ class Sample:
         folds = self.folds
         predicted = regression.held_out(self.counts, self.energy_j, folds)
         for fitted, held in regression.splits(folds):
-            # A price that rests on a loop never measured is flagged, so no bound answers for it.
-            unseen = ~self.counts[fitted].any(axis=0)
-            predicted[held & self.counts[:, unseen].any(axis=1)] = np.nan
+            # The bound of a row that breaks a tie is widened on its own; see `Model.price`.
+            relations = regression.ties(self.counts[fitted])
+            predicted[held & regression.breaks(relations, self.counts)] = np.nan
         return regression.shortfalls(self.energy_j, predicted)
 
     def model(self, margin: float, fingerprint: str = "") -> Model:
@@ -118,11 +122,18 @@ class Sample:
             self.counts.max(axis=0),
         )
         terms = {
-            name: Term(*(float(f"{value:.6g}") for value in values))
+            name: Term(*map(_rounded, values))
             for name, *values in zip(self.names, *columns, strict=True)
             if values[-1] > 0
         }
-        return Model(terms, round(margin, 5), len(self.records), fingerprint)
+        energy_j, _, most = columns
+        ties = []
+        for relation in regression.ties(self.counts):
+            if (members := np.flatnonzero(relation)).size > 1:
+                # At worst, all that the tied counts cost together belongs to the one that departs.
+                weight = (energy_j * most)[members].sum() / (relation * most).max()
+                ties.append({self.names[i]: _rounded(weight * relation[i]) for i in members})
+        return Model(terms, ties, round(margin, 5), len(self.records), fingerprint)
 
 
 def samples(records: Iterable[Record]) -> dict[str, Sample]:

@@ -1,6 +1,6 @@
 """One linear model, and the price that it gives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -40,26 +40,34 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """A cost that is linear in counts. The bound lies `margin` (a fraction) above the estimate."""
+    """A cost that is linear in counts. The bound lies `margin` (a fraction) above the estimate.
+
+    Each of `ties` weighs counts, in joules, so that their sum was 0 in every measurement. The fit
+    could not tell those counts apart, so where the sum is not 0 it is added to the bound.
+    """
 
     terms: Mapping[str, Term]
+    ties: Sequence[Mapping[str, float]]
     margin: float
     records: int
     fingerprint: str = ""
 
     def price(self, counts: Mapping[str, float], headroom: float = 1.0) -> Price:
-        energy = duration = beyond = 0.0
-        unseen = False
+        energy = duration = beyond = doubt = 0.0
         for name, count in counts.items():
             if not count:
                 continue
             if (term := self.terms.get(name)) is None:
-                unseen = True
+                # A loop that never ran is taken to be as dear as the dearest that did.
+                unseen = count * max(known.energy_j for known in self.terms.values())
+                beyond, doubt = beyond + unseen, doubt + unseen
                 continue
             energy += count * term.energy_j
             duration += count * term.duration_s
             if count > REACH * term.most:
                 beyond += count * term.energy_j
-        far = unseen or beyond > NEGLIGIBLE * energy
-        upper = energy * (1 + self.margin) * headroom
+        for tie in self.ties:
+            doubt += abs(sum(weight * counts.get(name, 0) for name, weight in tie.items()))
+        upper = (energy + doubt) * (1 + self.margin) * headroom
+        far = beyond > NEGLIGIBLE * energy
         return Price(energy, upper, duration, ("extrapolated",) if far else ())

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
@@ -31,6 +31,8 @@ class Predictor:
     bench: str
     supply_v: float
     models: Mapping[str, Model]
+    accuracy: Mapping[str, float] = field(default_factory=dict)
+    """The held-out `wape`, `mape` and `coverage`, and the number of `records` behind them."""
     headroom: float = 1.0
     """The factor on every bound for a supply above `supply_v`; see `on`."""
 
@@ -102,7 +104,8 @@ class Predictor:
             if not _amount(data["supply_v"]):
                 raise ValueError("its supply_v is 0")
             models = {name: _parse_model(model) for name, model in data["models"].items()}
-            return cls(data["source"], str(data["bench"]), data["supply_v"], models)
+            accuracy = {name: _amount(value) for name, value in data["accuracy"].items()}
+            return cls(data["source"], str(data["bench"]), data["supply_v"], models, accuracy)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise InputError(
@@ -116,6 +119,7 @@ class Predictor:
             "source": self.source,
             "bench": self.bench,
             "supply_v": self.supply_v,
+            "accuracy": self.accuracy,
             "models": {
                 name: {**vars(model), "terms": {k: t._asdict() for k, t in model.terms.items()}}
                 for name, model in sorted(self.models.items())
@@ -138,4 +142,12 @@ def _parse_model(data: Mapping[str, Any]) -> Model:
         name: Term(_amount(term["energy_j"]), _amount(term["duration_s"]), _amount(term["most"]))
         for name, term in data["terms"].items()
     }
-    return Model(terms, _amount(data["margin"]), int(data["records"]), str(data["fingerprint"]))
+    if not any(term.energy_j for term in terms.values()):
+        raise ValueError("one of its models costs nothing")
+    ties = [
+        {name: math.copysign(_amount(abs(weight)), weight) for name, weight in tie.items()}
+        for tie in data["ties"]
+    ]
+    return Model(
+        terms, ties, _amount(data["margin"]), int(data["records"]), str(data["fingerprint"])
+    )

@@ -61,6 +61,11 @@ class Record:
         for name in ("energy_j", "duration_s", "supply_v"):
             if not 0 < (value := getattr(self, name)) < math.inf:
                 raise InputError(f"a record's {name} must be above 0 and finite, but is {value}")
+        for name, value in (*self.params.items(), ("spread_j", self.spread_j), ("end", self.end)):
+            if not abs(value) < 2**63:
+                raise InputError(f"a record's {name} is too large, or not a number")
+        if not 0 <= self.begin <= self.end:
+            raise InputError(f"a record's range runs from {self.begin} to {self.end}")
 
     @classmethod
     def of_step(cls, step: Step, target: Target, **measured: Any) -> Self:

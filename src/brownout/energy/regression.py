@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
+from scipy.linalg import qr
 from scipy.optimize import nnls
 from sklearn.linear_model import LinearRegression
 
@@ -15,14 +16,9 @@ LEAST_MARGIN = 0.01
 """No bound is tighter than this, whatever the residuals say: a meter is no better."""
 
 _RIDGE = 1e-4
+_TIED = 1e-10
 
 Solver = Callable[[Array, Array], Array]
-
-
-def design(rows: Sequence[Mapping[str, float]]) -> tuple[list[str], Array]:
-    """Return the names of the counts that are not always zero, and their matrix."""
-    names = list(dict.fromkeys(name for row in rows for name, count in row.items() if count))
-    return names, np.array([[row.get(name, 0.0) for name in names] for row in rows], float)
 
 
 def solve_relative(counts: Array, measured: Array) -> Array:
@@ -46,6 +42,29 @@ def solve_ordinary(counts: Array, measured: Array) -> Array:
     fitted = LinearRegression(fit_intercept=False).fit(counts / scale, measured)
     coefficients: Array = fitted.coef_ / scale
     return coefficients
+
+
+def ties(counts: Array) -> Array:
+    """Return, as rows, the linear relations that all rows of `counts` obey.
+
+    No fit can divide a cost between tied counts, so it cannot price a row that breaks a tie. Each
+    relation has the weight 1 on a count that follows from the others, or that is always 0.
+    """
+    shares = counts / np.maximum(counts.max(axis=0), 1e-30)
+    triangle, order = qr(shares, mode="r", pivoting=True, check_finite=False)
+    rank = int((np.abs(triangle.diagonal()) > _TIED).sum())
+    weights = np.linalg.solve(triangle[:rank, :rank], triangle[:rank, rank:])
+    most = counts.max(axis=0)
+    relations = np.eye(counts.shape[1])[order[rank:]]
+    weights = np.where(np.abs(weights) > _TIED, weights, 0).T
+    relations[:, order[:rank]] = -weights * most[order[rank:], None] / most[order[:rank]]
+    return relations
+
+
+def breaks(relations: Array, counts: Array) -> Array:
+    """Tell which rows of `counts` break one of the `ties`."""
+    broken: Array = np.abs(counts @ relations.T) > 1e-6 * (counts @ np.abs(relations).T)
+    return np.asarray(broken.any(axis=1))
 
 
 def assign_folds(configurations: Sequence[Hashable], folds: int, seed: int = 0) -> Array:

@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
     paper: float
     loops: float
     upper: float
-    kernel: str = ""
+    model: str = ""
     size_bytes: int = 0
 
 

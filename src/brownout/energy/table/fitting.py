@@ -12,7 +12,7 @@ import numpy as np
 
 from brownout.data.layout import column_name
 from brownout.data.tables import Table, read_table
-from brownout.energy import regression
+from brownout.energy import features, regression
 from brownout.energy.scores import Evaluation, Outcome
 from brownout.energy.table import columns, tree
 from brownout.energy.table.counts import paper_counts
@@ -157,7 +157,7 @@ def _fit_bench(
         dealt += rows.shapes.max() + 1
     group_folds = {op: folds[at] for op, at in places.items()}
 
-    _, counts = regression.design(list(map(paper_counts, shapes)))
+    _, counts = features.design(list(map(paper_counts, shapes)))
     paper = regression.held_out(counts, measured, folds, regression.solve_ordinary)
     # An operator with one shape is never seen when it is held out, so the pooled model prices it.
     loops = regression.held_out(counts, measured, folds)

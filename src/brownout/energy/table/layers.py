@@ -170,7 +170,7 @@ def _shape(row: _Row, channels_first: bool) -> Shape:
 
 
 def _check_gaps(table: Table, columns: Mapping[str, Sequence[str]]) -> None:
-    """Refuse a convolution's empty cell where others of its kind have a value: no default is safe."""
+    """Refuse a convolution's empty cell where others of its kind have a value."""
     ops = columns.get("op", [])
     for role in (
         "in_h",

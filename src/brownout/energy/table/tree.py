@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brownout.energy import regression
+from brownout.energy import features, regression
 from brownout.energy.table.counts import DETAILS, TRAITS
 from brownout.energy.table.shape import Shape
 from brownout.ir import Array
@@ -28,7 +28,7 @@ EXACT = 0.002
 
 def _design(rows: Sequence[Counts]) -> tuple[list[str], Array]:
     """Of counts that are equal in every row, keep the first, which has the simplest name."""
-    names, counts = regression.design(rows)
+    names, counts = features.design(rows)
     first: dict[bytes, int] = {}
     for column in range(len(names)):
         first.setdefault(counts[:, column].tobytes(), column)
