@@ -25,6 +25,11 @@ int main(void);
 uint32_t board_reset_reason(void);
 __attribute__((noreturn)) void board_reset(void);
 
+// Resets the chip so that start-up raises the marker as its first act and leaves it high, for a
+// meter to see what a boot costs. board_boot_is_timed tells such a boot from others.
+__attribute__((noreturn)) void board_timed_reset(void);
+bool board_boot_is_timed(void);
+
 // FICR.DEVICEID and FICR.INFO.VARIANT.
 uint64_t board_device_id(void);
 uint32_t board_variant(void);

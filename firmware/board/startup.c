@@ -1,15 +1,16 @@
 // The vector table, start-up and faults.
 #include "chip.h"
 
-enum { RESETREAS = 0x400, DCDCEN = 0x578, ICACHECNF = 0x540 };
+enum { RESETREAS = 0x400, GPREGRET = 0x51C, DCDCEN = 0x578, ICACHECNF = 0x540 };
 enum { APPROTECT_DISABLE = 0x558, UICR_APPROTECT = 0x208 };
 enum { FICR_DEVICEID = 0x060, FICR_VARIANT = 0x104, FICR_FAMILY = 0x130, FICR_REVISION = 0x134 };
-enum { RESET_BY_PIN = 1 };
+enum { RESET_BY_PIN = 1, TIMED_BOOT = 0x7B };
 
 extern uint32_t board_stack_top[], board_data_image[], board_data_start[], board_data_end[];
 extern uint32_t board_bss_start[], board_bss_end[];
 
 static uint32_t reset_reason;
+static bool boot_is_timed;
 
 uint32_t board_reset_reason(void) {
     return reset_reason;
@@ -28,6 +29,15 @@ void board_reset(void) {
     REG(CORE, AIRCR) = 0x05FA0004;
     for (;;) {
     }
+}
+
+void board_timed_reset(void) {
+    REG(POWER, GPREGRET) = TIMED_BOOT;
+    board_reset();
+}
+
+bool board_boot_is_timed(void) {
+    return boot_is_timed;
 }
 
 void board_cache_flush(void) {
@@ -54,15 +64,14 @@ static uint32_t take_reset_reason(void) {
 }
 
 // Apart from the reset handler, so that no FPU instruction can be moved before the FPU is on.
-__attribute__((noinline, noreturn)) static void start(void) {
-    // CS comes first: the FRAM needs it high while its supply settles.
+__attribute__((noinline, noreturn)) static void start(bool timed) {
+    // The FRAM needs it high while its supply settles.
     pin_write(BOARD_CS_PIN, true);
     pin_configure(BOARD_CS_PIN, PIN_OUTPUT | PIN_NO_INPUT);
     pin_configure(BOARD_SCK_PIN, PIN_OUTPUT | PIN_HIGH_DRIVE);
     pin_configure(BOARD_MOSI_PIN, PIN_OUTPUT | PIN_NO_INPUT | PIN_HIGH_DRIVE);
     // The FRAM lets MISO float when it is not selected, and a floating input draws current.
     pin_configure(BOARD_MISO_PIN, PIN_PULL_DOWN);
-    pin_configure(BOARD_MARKER_PIN, PIN_OUTPUT | PIN_NO_INPUT);
     apply_errata();
     chip_start_clock();
 
@@ -75,6 +84,7 @@ __attribute__((noinline, noreturn)) static void start(void) {
     }
     __asm__ volatile("" ::: "memory");
     reset_reason = take_reset_reason();
+    boot_is_timed = timed;
     main();
     for (;;) {
         board_sleep_us(CHIP_LONGEST_ALARM_US);
@@ -82,13 +92,19 @@ __attribute__((noinline, noreturn)) static void start(void) {
 }
 
 __attribute__((noreturn)) void board_reset_handler(void) {
+    const bool timed = REG(POWER, GPREGRET) == TIMED_BOOT;
+    pin_write(BOARD_MARKER_PIN, timed);
+    pin_configure(BOARD_MARKER_PIN, PIN_OUTPUT | PIN_NO_INPUT);
+    if (timed) {
+        REG(POWER, GPREGRET) = 0;
+    }
     REG(POWER, DCDCEN) = 1;
     REG(NVMC, ICACHECNF) = 1;
 #ifdef __ARM_FP
     REG(CORE, CPACR) |= 0xFu << 20;
 #endif
     __asm__ volatile("dsb\n isb" ::: "memory");
-    start();
+    start(timed);
 }
 
 static char *append(char *text, const char *label, uint32_t value) {

@@ -1,0 +1,250 @@
+"""A board that exists only in the emulator, and the things that only such a board can tell."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brownout.bench.protocols import Identity
+from brownout.emulator.chip import Chip, CutUnit, Window
+from brownout.emulator.machine import NOMINAL_V, Event
+from brownout.emulator.memory import FICR, FLASH_BYTES, RAM, VARIANT
+from brownout.emulator.peripherals.system import RESET_BY_PIN
+from brownout.emulator.profile import STOCK, load_profile
+from brownout.emulator.supply import Store, Supply
+from brownout.errors import BenchError, FirmwareError, InputError
+from brownout.files import StrPath
+from brownout.toolchain import Elf, Wiring, read_elf
+
+_DEFAULT_WIRING = Wiring()
+
+
+class Accesses:
+    """The addresses in flash and RAM of the bytes that the CPU has read and written."""
+
+    def __init__(self, touched: memoryview) -> None:
+        self._touched = np.frombuffer(touched, np.uint8)
+
+    @property
+    def read(self) -> NDArray[np.intp]:
+        return self._addresses(1)
+
+    @property
+    def written(self) -> NDArray[np.intp]:
+        return self._addresses(2)
+
+    def clear(self) -> None:
+        self._touched[:] = 0
+
+    def _addresses(self, mark: int) -> NDArray[np.intp]:
+        places = np.flatnonzero(self._touched & mark)
+        return np.where(places < FLASH_BYTES, places, places - FLASH_BYTES + RAM)
+
+
+class VirtualBoard:
+    """An emulated nRF52840 with an MB85RS4MT, which runs any ELF that keeps to its peripherals.
+
+    Time passes only in `read`, `sleep` and `run_until`. They raise `FirmwareError` when the
+    firmware faults or breaks a rule of the chip. Without a `supply` the board has `steady_v`.
+    """
+
+    def __init__(
+        self,
+        profile: StrPath = STOCK,
+        supply: Supply | None = None,
+        seed: int = 0,
+        *,
+        wiring: Wiring = _DEFAULT_WIRING,
+        steady_v: float = NOMINAL_V,
+    ) -> None:
+        if not 1.8 <= steady_v <= 3.6:
+            raise InputError(f"steady_v must be from 1.8 to 3.6 V, but it is {steady_v}.")
+        self.profile = load_profile(profile)
+        self.seed = seed
+        self.chip = Chip(self.profile, wiring, steady_v)
+        self.elf: Elf | None = None
+        self._machine = self.chip.machine
+        self._fault: FirmwareError | None = None
+        self.connect(supply)
+
+    def identity(self) -> Identity:
+        variant = self._machine.memory.word(FICR + 0x104)
+        source = "virtual" if variant == VARIANT else "hardware"
+        return Identity(source, f"virtual-{self.profile.name}")
+
+    def flash(self, elf: Path) -> None:
+        """Program the image and power the board up afresh. The FRAM keeps its contents."""
+        image, machine = read_elf(elf), self._machine
+        self.cancel_cuts()
+        self.power(False)
+        if self.elf is None or image.segments != self.elf.segments:
+            machine.memory.program(image)
+            self.chip.cpu.forget_code()
+        self.elf = image
+        machine.random.seed(self.seed)
+        machine.memory.scramble(machine.random)
+        self.chip.uart.output.clear()
+        self.power(True)
+
+    def reset(self) -> None:
+        if self._machine.powered:
+            with self._explaining():
+                self.chip.reset(RESET_BY_PIN)
+            self._fault = None
+
+    def power(self, on: bool) -> None:
+        self.chip.switched_on = on
+        if not on:
+            self.chip.lose_power()
+            self._fault = None
+        elif not (self._machine.powered or self._machine.store or self.elf is None):
+            with self._explaining():
+                self.chip.power_up()
+
+    def write(self, data: bytes) -> None:
+        if self._machine.powered:
+            self.chip.uart.send_to_chip(data)
+
+    def read(self, size: int, timeout_s: float) -> bytes:
+        output = self.chip.uart.output
+        self.run_until(output.__len__, timeout_s)
+        data = bytes(output[:size])
+        del output[:size]
+        return data
+
+    def now(self) -> float:
+        return self._machine.now
+
+    def sleep(self, duration_s: float) -> None:
+        self.run_until(bool, duration_s)
+
+    def close(self) -> None:
+        self.power(False)
+
+    def run_until(self, done: Callable[[], object], timeout_s: float) -> bool:
+        """Run until `done`, which is asked at least every 4 ms of CPU time and at each wake-up."""
+        if self.elf is None and self.chip.switched_on:
+            raise BenchError("the virtual board has no firmware. Flash an image first.")
+        if self._fault and not done():
+            raise self._fault
+        with self._explaining():
+            self.chip.run(self._machine.now + timeout_s, done)
+        return bool(done())
+
+    def connect(self, supply: Supply | None) -> None:
+        """Change to a capacitor, or back to steady power, and start a new log of events.
+
+        A board that is on stays on if the capacitor starts above its off voltage.
+        """
+        machine = self._machine
+        machine.store = Store(supply, machine.now) if supply else None
+        if machine.store and machine.store.energy_j <= machine.store.empty_j:
+            self.chip.lose_power()
+        machine.events = []
+
+    def queue_cuts(self, cuts: Iterable[tuple[CutUnit, float]]) -> None:
+        """Cut the power after so many cycles, FRAM bytes written, or seconds, each for 1 ms.
+
+        The first counts from now, and each other from the boot after the one before.
+        """
+        self.chip.cuts.extend(cuts)
+        if self._machine.powered:
+            self.chip.arm_cut()
+
+    def cancel_cuts(self) -> int:
+        """Drop the cuts that have not come, and return how many they were."""
+        left = len(self.chip.cuts)
+        self.chip.cuts.clear()
+        self.chip.disarm_cut()
+        return left
+
+    @property
+    def windows(self) -> list[Window]:
+        return self.chip.windows
+
+    @property
+    def events(self) -> list[Event]:
+        """What has happened since a capacitor was connected."""
+        return self._machine.events
+
+    @property
+    def fram(self) -> bytearray:
+        return self.chip.wires.fram.data
+
+    @property
+    def fram_written_bytes(self) -> int:
+        return self.chip.wires.fram.written_bytes
+
+    @property
+    def boots(self) -> int:
+        return self.chip.boots
+
+    @property
+    def power_cycles(self) -> int:
+        """How often the capacitor ran empty and the board went on."""
+        return self.chip.power_cycles
+
+    @property
+    def cycles(self) -> int:
+        return int(self.chip.cpu.core.cycles)
+
+    @property
+    def energy_j(self) -> float:
+        """All that the board has drawn."""
+        return self._machine.energy_j
+
+    @property
+    def sleep_j(self) -> float:
+        """The part of `energy_j` that went while the CPU slept and no DMA ran."""
+        return self._machine.idle_j
+
+    def read_memory(self, address: int, size_bytes: int) -> bytes:
+        """Look at memory as a debugger does, in no time."""
+        return bytes(self._machine.memory.view(address, size_bytes))
+
+    def write_memory(self, address: int, data: bytes) -> None:
+        """Change RAM, or data in flash, likewise."""
+        self._machine.memory.view(address, len(data))[:] = data
+
+    def where(self) -> str:
+        """Say what the CPU is doing, for a message."""
+        if not self._machine.powered:
+            return "without power"
+        return f"{'asleep' if self.chip.is_asleep else 'running'} in {self._place()}"
+
+    @contextmanager
+    def watch(self) -> Iterator[Accesses]:
+        """Note the CPU's accesses while the marker is high. It also checks their alignment."""
+        cpu = self.chip.cpu
+        cpu.watch(True)
+        assert cpu.touched is not None
+        try:
+            yield Accesses(cpu.touched)
+        finally:
+            cpu.watch(False)
+
+    def cycles_by_address(self) -> dict[int, int]:
+        """Return the cycles that each block of code has taken since the image was new."""
+        return {block.start: block.spent for block in self.chip.cpu.blocks}
+
+    def cycles_by_function(self) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for address, cycles in self.cycles_by_address().items():
+            total[(self.elf and self.elf.function_at(address)) or f"{address:#x}"] += cycles
+        return total
+
+    def _place(self) -> str:
+        address = self.chip.cpu.place
+        name = self.elf and self.elf.function_at(address)
+        return f"{name} (near {address:#x})" if name else f"the code near {address:#x}"
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except FirmwareError as error:
+            self._fault = FirmwareError(f"the firmware faulted in {self._place()}: {error}.")
+            raise self._fault from None

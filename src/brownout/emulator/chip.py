@@ -1,0 +1,252 @@
+"""The whole board: it runs firmware through sleep, resets and losses of power."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from brownout.emulator.cpu import Cpu
+from brownout.emulator.machine import CPU_HZ, Machine
+from brownout.emulator.peripherals.base import Interrupter, Peripheral
+from brownout.emulator.peripherals.core import SUPERVISOR_CALL, CoreRegisters
+from brownout.emulator.peripherals.counters import Rtc, Timer
+from brownout.emulator.peripherals.gpio import Port
+from brownout.emulator.peripherals.saadc import Saadc
+from brownout.emulator.peripherals.spim import FramWires, Spim
+from brownout.emulator.peripherals.system import RESET_BY_SOFTWARE, Nvmc, System
+from brownout.emulator.peripherals.uarte import Uarte
+from brownout.emulator.profile import Profile
+from brownout.toolchain import Wiring
+
+CutUnit = Literal["cycle", "fram_byte", "second"]
+
+OUTAGE_S = 1e-3
+"""How long the power stays away after a cut."""
+
+_RTCS = (0x4000_B000, 3), (0x4001_1000, 4), (0x4002_4000, 4)
+_TIMERS = (0x4000_8000, 4), (0x4000_9000, 4), (0x4000_A000, 4), (0x4001_A000, 6), (0x4001_B000, 6)
+_SPIMS = 0x4000_3000, 0x4000_4000, 0x4002_3000, 0x4002_F000
+_LONGEST_RUN_S, _SHORTEST_RUN_S, _MASKED_RUN_S = 4e-3, 1e-6, 10e-6
+
+
+class Window(NamedTuple):
+    """One time that the marker was high, with the exact figures that a meter only estimates."""
+
+    start_s: float
+    duration_s: float
+    energy_j: float
+    cycles: int
+    core_cycles: int
+    instructions: int
+    taken_branches: int
+    flash_reads: int
+
+
+class Chip:
+    """`cuts` are still to come. Each counts from when it is queued or the one before has ended."""
+
+    def __init__(self, profile: Profile, wiring: Wiring, steady_v: float) -> None:
+        machine = self.machine = Machine(profile, wiring, steady_v, self._run_out)
+        self.cpu = Cpu(machine.memory, machine.bus, profile, self._access)
+        system = self._system = System(machine)
+        ports = [Port(machine, number) for number in range(2)]
+        ports[wiring.marker_pin // 32].connect(wiring.marker_pin % 32, self._set_marker)
+        self.wires = FramWires(machine, ports, self._cut)
+        self.uart = Uarte(machine, system)
+        sources: list[Interrupter] = [
+            *(Spim(machine, f"SPIM{n}", base, system, self.wires) for n, base in enumerate(_SPIMS)),
+            *(Rtc(machine, f"RTC{n}", *place, system) for n, place in enumerate(_RTCS)),
+            *(Timer(machine, f"TIMER{n}", *place) for n, place in enumerate(_TIMERS)),
+            *(system, self.uart, Saadc(machine)),
+        ]
+        self._core = CoreRegisters(machine, self.cpu, sources, self._ask_for_reset)
+        self._parts: list[Peripheral] = [*sources, *ports, self._core, Nvmc(machine, self.cpu)]
+        self.switched_on = False
+        self.boots = self.power_cycles = self.cuts_made = 0
+        self.cuts: deque[tuple[CutUnit, float]] = deque()
+        self.windows: list[Window] = []
+        self.edges_s: list[float] = []
+        self.marker_is_high = False
+        self._sleep: Literal["wfi", "wfe"] | None = None
+        self._sleep_a = 0.0
+        self._resets = self._ran_out = False
+        self._counted_cycles, self._counted_effort = 0, 0.0
+        self._cut_cycle = self._cut_s = math.inf
+        self._off_from_s = self._off_until_s = 0.0
+        self._rise = self._counters()
+
+    @property
+    def is_asleep(self) -> bool:
+        return self._sleep is not None
+
+    def run(self, until_s: float, done: Callable[[], object]) -> None:
+        """Go on until the time is up or `done` says so."""
+        machine = self.machine
+        while machine.now < until_s and not done():
+            end_s = min(until_s, self._cut_s)
+            if not machine.powered:
+                self._wait_for_power(until_s)
+            elif machine.now >= self._cut_s:
+                self._cut()
+            elif self._resets:
+                self.reset(RESET_BY_SOFTWARE)
+            elif not self._sleep:
+                self._execute(end_s)
+            elif self._core.wakes(from_wfe=self._sleep == "wfe"):
+                self._sleep = None
+                machine.advance(machine.now + machine.profile.times.wake_s, self._sleep_a)
+            else:
+                machine.advance(min(end_s, machine.due_s), self._sleep_a)
+
+    def reset(self, reason: int) -> None:
+        """Restart the MCU alone. RAM, the FRAM's state and two registers survive."""
+        system = self._system
+        reasons, retained = system.reason.value | reason, system.retained.value
+        self._interrupt()
+        self._boot()
+        system.reason.value, system.retained.value = reasons, retained
+
+    def lose_power(self) -> None:
+        machine = self.machine
+        if machine.powered:
+            machine.powered = False
+            self._interrupt()
+            machine.memory.scramble(machine.random)
+            self._off_from_s = machine.now
+
+    def power_up(self) -> None:
+        machine = self.machine
+        machine.powered = True
+        machine.log("outage", self._off_from_s)
+        self.power_cycles += self._ran_out
+        self._ran_out = False
+        self.wires.fram.power_up(machine.now)
+        self._boot()
+        self.arm_cut()
+
+    def arm_cut(self) -> None:
+        """Begin to count towards the next cut, unless that has begun."""
+        if self.cuts and min(self._cut_cycle, self._cut_s, self.wires.cut_at_byte) == math.inf:
+            unit, count = self.cuts[0]
+            if unit == "cycle":
+                self._cut_cycle = self.cpu.core.cycles + count
+            elif unit == "second":
+                self._cut_s = self.machine.now + count
+            else:
+                self.wires.cut_at_byte = self.wires.fram.written_bytes + count
+
+    def disarm_cut(self) -> None:
+        self._cut_cycle = self._cut_s = self.wires.cut_at_byte = math.inf
+
+    def _cut(self) -> None:
+        self.disarm_cut()
+        self.cuts.popleft()
+        self.cuts_made += 1
+        self.lose_power()
+        self._off_until_s = self.machine.now + OUTAGE_S
+
+    def _run_out(self) -> None:
+        self._ran_out = True
+        self.lose_power()
+
+    def _ask_for_reset(self) -> None:
+        self._resets = True
+        self.cpu.core.deadline = 0
+
+    def _interrupt(self) -> None:
+        self.cpu.core.deadline = 0
+        for part in self._parts:
+            part.interrupt()
+
+    def _boot(self) -> None:
+        self.machine.clear()
+        self.machine.bus.reset()
+        for part in self._parts:
+            part.reset()
+        self.wires.draw()
+        self._sleep, self._resets = None, False
+        self._counted_cycles, self._counted_effort = self.cpu.core.cycles, self.cpu.effort()
+        self.boots += 1
+        self.cpu.reset(self.machine.random)
+
+    def _wait_for_power(self, until_s: float) -> None:
+        machine, store = self.machine, self.machine.store
+        if not self.switched_on:
+            machine.rest(until_s, wakes=False)
+        elif machine.now < self._off_until_s:
+            machine.rest(min(until_s, self._off_until_s), wakes=False)
+        elif store and not store.is_full:
+            machine.rest(until_s, wakes=True)
+        else:
+            self.power_up()
+
+    def _execute(self, until_s: float) -> None:
+        machine, cpu, core = self.machine, self.cpu, self._core
+        span_s = min(until_s - machine.now, machine.due_s - machine.now, _LONGEST_RUN_S)
+        if store := machine.store:
+            # No mix of instructions draws twice the mean.
+            watts, amperes = machine.load(2 * machine.profile.currents.cpu_a)
+            left_s = (store.energy_j - store.empty_j) / (watts + amperes * store.voltage_v)
+            span_s = min(span_s, max(left_s, _SHORTEST_RUN_S))
+        if (irq := core.waiting()) is not None:
+            if core.is_masked():
+                span_s = min(span_s, _MASKED_RUN_S)
+            else:
+                core.take(irq)
+        stop = cpu.run(int(min(cpu.core.cycles + span_s * CPU_HZ + 1, self._cut_cycle + 1)))
+        self._catch_up()
+        if stop in ("wfi", "wfe"):
+            self._sleep = stop
+            self._sleep_a = core.fpu_prevents_sleep() * machine.profile.currents.cpu_a
+        elif stop == "svc":
+            core.enter(SUPERVISOR_CALL)
+        elif stop == "return":
+            core.leave()
+
+    def _catch_up(self) -> None:
+        """Let the time pass that the CPU has used since the last call."""
+        machine, cycles = self.machine, self.cpu.core.cycles
+        if not machine.powered or cycles == self._counted_cycles:
+            return
+        effort = self.cpu.effort()
+        share = (effort - self._counted_effort) / (cycles - self._counted_cycles)
+        used_s = (min(cycles, self._cut_cycle) - self._counted_cycles) / CPU_HZ
+        self._counted_cycles, self._counted_effort = cycles, effort
+        machine.advance(machine.now + used_s, share * machine.profile.currents.cpu_a)
+        if machine.powered and cycles > self._cut_cycle:
+            self._cut()
+        elif self._system.warns_below_v:
+            self._system.compare_supply()
+
+    def _access(self, address: int, size_bytes: int, value: int, writes: int) -> int:
+        """Serve a register. The CPU overruns a loss of power by a little, and to no effect."""
+        self._catch_up()
+        machine, core = self.machine, self.cpu.core
+        if not machine.powered or self._resets:
+            return 0
+        due_s = machine.due_s
+        result = machine.bus.access(address, size_bytes, value, writes)
+        if machine.due_s < due_s:
+            left = max(0, int((machine.due_s - machine.now) * CPU_HZ)) + 1
+            core.deadline = min(core.deadline, core.cycles + left)
+        return result
+
+    def _counters(self) -> tuple[float, ...]:
+        machine, core = self.machine, self.cpu.core
+        counts = core.cycles, core.core_cycles, core.instructions, core.branches, core.flash_reads
+        return machine.now, machine.energy_j, *counts
+
+    def _set_marker(self, high: bool) -> None:
+        machine = self.machine
+        self.marker_is_high = high
+        self.cpu.core.watching = high
+        if machine.segments is not None:
+            self.edges_s.append(machine.now)
+        if high:
+            self._rise = self._counters()
+            return
+        seconds, joules, *counts = (
+            b - a for a, b in zip(self._rise, self._counters(), strict=True)
+        )
+        self.windows.append(Window(self._rise[0], seconds, joules, *map(int, counts)))
+        machine.log("step", self._rise[0])

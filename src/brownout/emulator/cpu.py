@@ -1,0 +1,275 @@
+"""The Cortex-M4: Unicorn runs the instructions, and the C hooks count what they cost."""
+
+import ctypes
+import struct
+from collections.abc import Callable
+from random import Random
+from typing import Any, Literal
+
+import unicorn as uc
+from unicorn import arm_const as arm
+
+from brownout.emulator import native
+from brownout.emulator.bus import APB, WINDOWS, Bus
+from brownout.emulator.costs import block_cost, instructions
+from brownout.emulator.memory import FICR, FLASH_BYTES, RAM, RAM_BYTES, Memory, address_of, zeroed
+from brownout.emulator.profile import Profile
+from brownout.errors import FirmwareError
+
+Stop = Literal["paused", "wfi", "wfe", "svc", "return"]
+
+_SLOTS = (FLASH_BYTES + RAM_BYTES) // 2
+_EFFORT_UNIT = 1024
+_CODE_BUFFER_BYTES = 64 << 20
+_NEVER = 0xFFFF_FFFE
+_EXCEPTIONS: dict[int, Stop] = {2: "svc", 8: "return"}
+_GENERAL = (*(getattr(arm, f"UC_ARM_REG_R{n}") for n in range(13)), arm.UC_ARM_REG_LR)
+_DOUBLES = tuple(getattr(arm, f"UC_ARM_REG_D{n}") for n in range(16))
+
+
+class Cpu:
+    """`access` serves the registers that have side effects. `core` holds the counters."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        bus: Bus,
+        profile: Profile,
+        access: Callable[[int, int, int, int], int],
+    ) -> None:
+        self.memory = memory
+        self.pc = 0
+        self.engine: Any = None
+        self.touched: memoryview | None = None
+        """While accesses are watched: a byte for each of flash and RAM, 1 if read, 2 if written."""
+        self._profile = profile
+        self._access = access
+        self._error: BaseException | None = None
+        self._stop: Stop | None = None
+        self._ram_runs = False
+        waits = profile.cycles
+        self.core = native.Core(
+            registers=address_of(bus.values),
+            routes=address_of(bus.routes),
+            flash=address_of(memory.flash),
+            ram=address_of(memory.ram),
+            decode=native.Decode(self._decode),
+            access=native.Access(self._on_access),
+            stop=native.unicorn_function("uc_emu_stop"),
+            read_register=native.unicorn_function("uc_reg_read"),
+            write_register=native.unicorn_function("uc_reg_write"),
+            pc_id=arm.UC_ARM_REG_PC,
+            xpsr_id=arm.UC_ARM_REG_XPSR,
+            primask_id=arm.UC_ARM_REG_PRIMASK,
+            epoch=1,
+            refill_cycles=waits.refill,
+            miss_cycles=waits.miss,
+            uncached_cycles=waits.uncached,
+            flash_read_cycles=waits.flash_read,
+        )
+        self._windows = [
+            native.Window(ctypes.pointer(self.core), base, first, waits.bus * (base == APB))
+            for base, (first, _) in WINDOWS.items()
+        ]
+        self.forget_code()
+
+    def forget_code(self) -> None:
+        """Drop all that was translated and decoded, since the flash has changed."""
+        self._index = zeroed(4 * _SLOTS).cast("I")
+        self._table = (native.Block * _SLOTS).from_buffer(
+            zeroed(_SLOTS * ctypes.sizeof(native.Block))
+        )
+        self._count = 1
+        self.core.block_index = address_of(self._index)
+        self.core.blocks = ctypes.addressof(self._table)
+        self.core.last = ctypes.pointer(self._table[0])
+        self._ram_runs = False
+        self._start_engine()
+
+    def watch(self, on: bool) -> None:
+        """Start or stop noting accesses. Hooks are part of translated code, so it all goes."""
+        self.touched = zeroed(FLASH_BYTES + RAM_BYTES) if on else None
+        self.core.touched = address_of(self.touched) if self.touched else None
+        context = self.engine.context_save()
+        self._start_engine()
+        self.engine.context_restore(context)
+
+    def reset(self, random: Random) -> None:
+        """Start from the vector table, with arbitrary values in the registers."""
+        if self._ram_runs:
+            self.forget_code()
+        self.engine.context_restore(self._fresh)
+        values = struct.unpack("<14I16Q", random.randbytes(184))
+        self.engine.reg_write_batch(list(zip(_GENERAL + _DOUBLES, values, strict=True)))
+        self.engine.reg_write(arm.UC_ARM_REG_SP, self.memory.word(0) & ~3)
+        self.core.last = ctypes.pointer(self._table[0])
+        self.core.fault = self.core.fpu_on = 0
+        self.set_cache(False)
+        self.jump(4)
+
+    def jump(self, vector: int) -> None:
+        """Go on at the address that the word at `vector` holds."""
+        target = self.memory.word(vector)
+        if not target & 1 or target == 0xFFFF_FFFF:
+            raise FirmwareError(f"the vector at {vector:#x} is {target:#x}, which is no Thumb code")
+        self.pc = target & ~1
+
+    def set_cache(self, on: bool) -> None:
+        if not on:
+            ctypes.memset(self.core.tags, 0, ctypes.sizeof(self.core.tags))
+        self.core.cache_on = on
+        self.core.epoch += 2
+
+    def set_fpu(self, on: bool) -> None:
+        self.core.fpu_on = on
+        self.core.epoch += 2
+
+    @property
+    def blocks(self) -> list[native.Block]:
+        return list(self._table[1 : self._count])
+
+    @property
+    def place(self) -> int:
+        """The start of the block that runs or last ran."""
+        return int(self.core.last[0].start)
+
+    def effort(self) -> float:
+        """Return the charge used so far, in cycles at the mean current."""
+        core, weights = self.core, self._profile.weights
+        return float(
+            core.effort / _EFFORT_UNIT
+            + weights.stall * (core.cycles - core.core_cycles)
+            + weights.branch * core.branches
+            + weights.flash_access * (core.flash_reads + core.misses)
+        )
+
+    def run(self, deadline_cycles: int) -> Stop:
+        """Run to the first taken branch after the deadline, or to what needs the chip's help."""
+        core = self.core
+        core.deadline, core.paused_at = deadline_cycles, 0
+        self._stop = failure = None
+        try:
+            self.engine.emu_start(self.pc | 1, _NEVER)
+        except uc.UcError as error:
+            failure = error
+        self.pc = core.paused_at & ~1 if core.paused_at else self.engine.reg_read(arm.UC_ARM_REG_PC)
+        if core.fault == native.FPU_IS_OFF:
+            raise FirmwareError("it used the FPU before enabling it in CPACR")
+        if core.fault == native.MISALIGNED:
+            raise FirmwareError(
+                f"a load or store of several words or of a float used {core.fault_address:#010x}, "
+                "which is not a multiple of 4"
+            )
+        if self._error:
+            error_met, self._error = self._error, None
+            raise error_met
+        if failure:
+            return self._after_failure(failure)
+        return self._stop or ("paused" if core.paused_at else "wfi")
+
+    def _after_failure(self, failure: Any) -> Stop:
+        if failure.errno == uc.UC_ERR_FETCH_PROT:
+            # Stores to executable memory are slow, so RAM becomes executable only on demand.
+            self._ram_runs = True
+            self.engine.mem_protect(RAM, RAM_BYTES, uc.UC_PROT_ALL)
+            return "paused"
+        last = self.core.last[0]
+        names = [each.name for each in instructions(self._code(last.start, last.end - last.start))]
+        # Unicorn rejects these hints, after it has stepped over them.
+        if self.pc == last.end and names[-1:] in (["wfe"], ["yield"]):
+            return "wfe" if names[-1] == "wfe" and "sev" not in names else "paused"
+        raise FirmwareError(
+            f"it met an undefined instruction, or left Thumb state, at {self.pc:#010x}"
+        )
+
+    def _start_engine(self) -> None:
+        engine = self.engine = uc.Uc(uc.UC_ARCH_ARM, uc.UC_MODE_THUMB | uc.UC_MODE_MCLASS)
+        memory, core = self.memory, self.core
+        engine.ctl_set_cpu_model(arm.UC_CPU_ARM_CORTEX_M4)
+        engine.ctl_set_tcg_buffer_size(_CODE_BUFFER_BYTES)
+        engine.ctl_set_tlb_mode(uc.UC_TLB_VIRTUAL)
+        ram_rights = uc.UC_PROT_ALL if self._ram_runs else uc.UC_PROT_READ | uc.UC_PROT_WRITE
+        for base, region, rights in (
+            (0, memory.flash, uc.UC_PROT_READ | uc.UC_PROT_EXEC),
+            (RAM, memory.ram, ram_rights),
+            (FICR, memory.information, uc.UC_PROT_READ),
+        ):
+            engine.mem_map_ptr(base, len(region), rights, address_of(region))
+        native.map_device(engine, native.FLASH_ALIAS, FLASH_BYTES, "on_flash_read", None, core)
+        for window in self._windows:
+            size = WINDOWS[window.base][1]
+            native.map_device(
+                engine, window.base, size, "on_register_read", "on_register_write", window
+            )
+        native.add_hook(engine, uc.UC_HOOK_BLOCK, "on_block", core)
+        native.add_hook(engine, uc.UC_HOOK_TLB_FILL, "on_tlb_fill", core)
+        if self.touched:
+            native.add_hook(engine, uc.UC_HOOK_MEM_READ | uc.UC_HOOK_MEM_WRITE, "on_memory", core)
+        engine.hook_add(uc.UC_HOOK_MEM_INVALID, self._on_invalid)
+        engine.hook_add(uc.UC_HOOK_INTR, self._on_exception)
+        self._fresh = engine.context_save()
+
+    def _code(self, address: int, size_bytes: int) -> bytes:
+        region = self.memory.flash if address < FLASH_BYTES else self.memory.ram
+        start = address % len(region)
+        return bytes(region[start : start + size_bytes]).ljust(size_bytes, b"\0")
+
+    def _decode(self, address: int, size_bytes: int, slot: int) -> None:
+        try:
+            code = self._code(address, size_bytes + 4)
+            cost = block_cost(code[:size_bytes], code[size_bytes:])
+            weights = self._profile.weights
+            effort = sum(getattr(weights, kind) * cycles for kind, cycles in cost.cycles_by_kind)
+            if not self._index[slot]:
+                self._index[slot] = self._count
+                self._count += 1
+            self._table[self._index[slot]] = native.Block(
+                start=address,
+                end=address + size_bytes,
+                effort=round(effort * _EFFORT_UNIT),
+                instructions=cost.instructions,
+                core_cycles=cost.core_cycles,
+                cycles=cost.cycles,
+                # A branch to a 32-bit instruction that straddles two words needs a second fetch.
+                entry_cycles=address % 4 == 2 and code[1] >= 0xE8,
+                onward_core_cycles=cost.onward_core_cycles,
+                onward_cycles=cost.onward_cycles,
+                uses_fpu=cost.uses_fpu,
+            )
+        except BaseException as error:
+            self._fail(error)
+
+    def _on_access(self, address: int, size_bytes: int, value: int, writes: int) -> int:
+        try:
+            return 0 if self._error else self._access(address, size_bytes, value, writes)
+        except BaseException as error:
+            self._fail(error)
+            return 0
+
+    def _on_invalid(self, _: Any, kind: int, address: int, *rest: Any) -> bool:
+        fetches = kind in (uc.UC_MEM_FETCH_PROT, uc.UC_MEM_FETCH_UNMAPPED)
+        writes = kind in (uc.UC_MEM_WRITE_PROT, uc.UC_MEM_WRITE_UNMAPPED)
+        if fetches and 0 <= address - RAM < RAM_BYTES:
+            return False
+        if writes and self.engine.reg_read(arm.UC_ARM_REG_SP) - 256 <= address < RAM:
+            problem = "its stack overflowed"
+        elif kind == uc.UC_MEM_WRITE_PROT:
+            problem = f"it wrote to {address:#010x}, which can only be read"
+        else:
+            action = "jumped to" if fetches else "wrote to" if writes else "read"
+            problem = f"it {action} {address:#010x}, where the chip has nothing"
+        self._fail(FirmwareError(problem))
+        return False
+
+    def _on_exception(self, engine: Any, number: int, _: Any) -> None:
+        self._stop = _EXCEPTIONS.get(number)
+        if not self._stop:
+            pc = engine.reg_read(arm.UC_ARM_REG_PC)
+            event = "a breakpoint" if number == 7 else "a fault"
+            self._fail(FirmwareError(f"it met {event} at {pc:#010x}"))
+        engine.emu_stop()
+
+    def _fail(self, error: BaseException) -> None:
+        """Keep an error for `run` to raise: it cannot pass through Unicorn's C frames."""
+        self._error = self._error or error
+        self.core.deadline = 0

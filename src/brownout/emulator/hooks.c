@@ -1,0 +1,207 @@
+// The hooks that Unicorn calls too often for Python. The structures are mirrored in native.py.
+//
+// Reads of flash are not seen through a memory hook, which would slow every load and corrupts the
+// state of IT blocks. The TLB sends them to an alias of the flash that is mapped as a device.
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { FLASH_BYTES = 1 << 20, RAM_BYTES = 256 << 10, CODE_RAM = 0x00800000, RAM = 0x20000000 };
+enum { FLASH_ALIAS = 0x30000000, NOWHERE = 0x38000000 };
+enum { CACHE_LINE_BITS = 4, CACHE_SETS = 64 };
+enum { MEM_READ = 16, MEM_WRITE, MEM_FETCH };
+enum { PROT_READ = 1, PROT_WRITE = 2, PROT_EXEC = 4 };
+enum { NO_FAULT, FPU_IS_OFF, MISALIGNED };
+enum { PLAIN_READ = 1, PLAIN_WRITE = 2, SETS_BITS = 4, CLEARS_BITS = 8, ROUTE_BITS = 4 };
+
+typedef struct {
+    uint32_t start, end, effort, epoch;
+    uint16_t instructions, core_cycles, cycles, entry_cycles;
+    int16_t onward_core_cycles, onward_cycles;
+    uint32_t uses_fpu;
+    uint64_t visits, spent;
+} Block;
+
+typedef struct {
+    uint64_t cycles, core_cycles, effort, instructions, branches, flash_reads, misses, deadline;
+    Block *last, *blocks;
+    uint32_t *block_index, *registers, *routes;
+    uint8_t *flash, *ram, *touched;
+    void (*decode)(uint32_t address, uint32_t size, uint32_t slot);
+    uint32_t (*access)(uint32_t address, uint32_t size, uint32_t value, uint32_t writes);
+    int (*stop)(void *uc);
+    int (*read_register)(void *uc, int id, void *value);
+    int (*write_register)(void *uc, int id, const void *value);
+    uint32_t pc_id, xpsr_id, primask_id;
+    uint32_t epoch, paused_at, fault, fault_address, fpu_on, cache_on, watching, fetched_line;
+    uint32_t refill_cycles, miss_cycles, uncached_cycles, flash_read_cycles;
+    uint32_t tags[CACHE_SETS * 2];
+} Core;
+
+typedef struct {
+    Core *core;
+    uint32_t base, first, wait_cycles;
+} Window;
+
+typedef struct {
+    uint64_t address;
+    int permissions;
+} TlbEntry;
+
+const uint32_t struct_bytes[] = {sizeof(Block), sizeof(Core), sizeof(Window)};
+
+static void fail(Core *core, uint32_t fault, uint32_t address) {
+    if (!core->fault) {
+        core->fault = fault;
+        core->fault_address = address;
+    }
+    core->deadline = 0;
+}
+
+// Two ways, first in first out. A hit changes nothing, so a block that hit in every line needs no
+// second look until the next miss, which starts a new epoch.
+static uint32_t fetch(Core *core, Block *block) {
+    if (block->uses_fpu && !core->fpu_on) {
+        fail(core, FPU_IS_OFF, block->start);
+    }
+    block->epoch = core->epoch;
+    if (block->start >= FLASH_BYTES) {
+        return 0;
+    }
+    uint32_t cycles = 0, last = (block->end - 1) >> CACHE_LINE_BITS;
+    for (uint32_t line = block->start >> CACHE_LINE_BITS; line <= last; line++) {
+        uint32_t *ways = &core->tags[line % CACHE_SETS * 2];
+        if (!core->cache_on) {
+            cycles += line == core->fetched_line ? 0 : core->uncached_cycles;
+            core->fetched_line = line;
+            block->epoch = 0;
+        } else if (ways[0] != line + 1 && ways[1] != line + 1) {
+            ways[1] = ways[0];
+            ways[0] = line + 1;
+            cycles += core->miss_cycles;
+            core->misses++;
+            core->epoch += 2;
+        }
+    }
+    return cycles;
+}
+
+// A run pauses only at the target of a branch, where no IT block can be open.
+void on_block(void *uc, uint64_t address, uint32_t size, Core *core) {
+    const Block *last = core->last;
+    const bool branched = address != last->end;
+    if (branched && core->cycles >= core->deadline) {
+        core->paused_at = address | 1;
+        core->stop(uc);
+        return;
+    }
+    uint32_t slot = (address < FLASH_BYTES ? address : FLASH_BYTES + address % RAM_BYTES) / 2;
+    Block *block = &core->blocks[core->block_index[slot]];
+    if (block->end != address + size) {
+        core->decode(address, size, slot);
+        block = &core->blocks[core->block_index[slot]];
+    }
+    int32_t cycles = block->cycles;
+    if (branched) {
+        cycles += core->refill_cycles + block->entry_cycles;
+        core->core_cycles += block->core_cycles + 1;
+        core->branches++;
+    } else {
+        cycles += last->onward_cycles;
+        core->core_cycles += block->core_cycles + last->onward_core_cycles;
+    }
+    if (block->epoch != core->epoch) {
+        cycles += fetch(core, block);
+    }
+    core->cycles += cycles;
+    core->effort += block->effort;
+    core->instructions += block->instructions;
+    core->last = block;
+    block->visits++;
+    block->spent += cycles;
+}
+
+bool on_tlb_fill(void *uc, uint64_t address, int type, TlbEntry *entry, Core *core) {
+    (void)uc, (void)core;
+    *entry = (TlbEntry){address, PROT_READ | PROT_WRITE | PROT_EXEC};
+    if (address < FLASH_BYTES) {
+        *entry = type == MEM_READ    ? (TlbEntry){FLASH_ALIAS + address, PROT_READ}
+                 : type == MEM_FETCH ? (TlbEntry){address, PROT_EXEC}
+                                     : (TlbEntry){address, PROT_WRITE};
+    } else if (address - CODE_RAM < RAM_BYTES) {
+        entry->address += RAM - CODE_RAM;
+    } else if (address - FLASH_ALIAS < FLASH_BYTES) {
+        entry->address += NOWHERE - FLASH_ALIAS;
+    }
+    return true;
+}
+
+// A misaligned load arrives as two aligned ones, as it does on the bus.
+uint64_t on_flash_read(void *uc, uint64_t offset, unsigned size, Core *core) {
+    (void)uc;
+    core->flash_reads++;
+    core->cycles += core->flash_read_cycles;
+    core->last->spent += core->flash_read_cycles;
+    const uint8_t *at = core->flash + offset;
+    return size == 4 ? *(const uint32_t *)at : size == 2 ? *(const uint16_t *)at : *at;
+}
+
+// Registers that only hold a value are served here, so that polling is quick.
+uint64_t on_register_read(void *uc, uint64_t offset, unsigned size, Window *window) {
+    (void)uc;
+    Core *core = window->core;
+    uint32_t route = core->routes[window->first + offset / 4];
+    core->cycles += window->wait_cycles;
+    core->last->spent += window->wait_cycles;
+    return size == 4 && route & PLAIN_READ ? core->registers[route >> ROUTE_BITS]
+                                           : core->access(window->base + offset, size, 0, false);
+}
+
+void on_register_write(void *uc, uint64_t offset, unsigned size, uint64_t value, Window *window) {
+    Core *core = window->core;
+    uint32_t route = core->routes[window->first + offset / 4];
+    uint32_t *target = &core->registers[route >> ROUTE_BITS];
+    core->cycles += window->wait_cycles;
+    core->last->spent += window->wait_cycles;
+    if (size != 4 || !(route & PLAIN_WRITE)) {
+        core->access(window->base + offset, size, value, true);
+    } else if (route & SETS_BITS) {
+        *target |= value;
+        // This may have enabled an interrupt that is already waiting.
+        uint32_t masked = 0;
+        core->read_register(uc, core->primask_id, &masked);
+        core->deadline = masked ? core->deadline : 0;
+    } else {
+        *target = route & CLEARS_BITS ? *target & ~value : value;
+    }
+}
+
+// Of all loads and stores, only the single ones of the integer unit may be misaligned.
+static bool needs_alignment(const Core *core, uint32_t pc) {
+    const uint8_t *at = pc < FLASH_BYTES ? core->flash + pc : core->ram + pc % RAM_BYTES;
+    return at[1] >> 4 == 0xC || at[1] >> 4 == 0xB || at[1] >> 3 == 0x1D;
+}
+
+// Installed only while accesses are watched.
+void on_memory(void *uc, int type, uint64_t address, int size, int64_t value, Core *core) {
+    (void)value;
+    // To call a hook, Unicorn stores the IT state, which the rest of the block never clears again.
+    const uint32_t it_bits = 0x0600FC00;
+    uint32_t word = 0;
+    core->read_register(uc, core->xpsr_id, &word);
+    if (word & it_bits) {
+        word &= ~it_bits;
+        core->write_register(uc, core->xpsr_id, &word);
+    }
+    if (address % 4 && size >= 4) {
+        core->read_register(uc, core->pc_id, &word);
+        if (needs_alignment(core, word)) {
+            fail(core, MISALIGNED, address);
+        }
+    }
+    uint64_t first = address - FLASH_ALIAS < FLASH_BYTES ? address - FLASH_ALIAS
+                     : address - RAM < RAM_BYTES         ? address - RAM + FLASH_BYTES
+                                                         : UINT32_MAX;
+    for (uint64_t at = first; at < first + size && at < FLASH_BYTES + RAM_BYTES; at++) {
+        core->touched[at] |= !core->watching ? 0 : type == MEM_WRITE ? 2 : 1;
+    }
+}

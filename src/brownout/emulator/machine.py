@@ -1,0 +1,140 @@
+"""What the peripherals share: the clock, what is due when, and who draws how much."""
+
+import math
+from array import array
+from collections.abc import Callable
+from random import Random
+from typing import Literal, NamedTuple
+
+from brownout.emulator.bus import Bus
+from brownout.emulator.memory import Memory
+from brownout.emulator.profile import Profile
+from brownout.emulator.supply import Store
+from brownout.toolchain import Wiring
+
+CPU_HZ = 64e6
+NOMINAL_V = 3.0
+
+EventKind = Literal["step", "fram_write", "fram_read", "outage"]
+
+
+class Event(NamedTuple):
+    """A `step` is a time with the marker high, and an `outage` one without power."""
+
+    kind: EventKind
+    start_s: float
+    end_s: float
+
+
+class Machine:
+    """Currents are given at 3 V. With DC/DC the core's are constant power; all others constant."""
+
+    def __init__(
+        self, profile: Profile, wiring: Wiring, steady_v: float, on_empty: Callable[[], None]
+    ) -> None:
+        self.profile = profile
+        self.wiring = wiring
+        self.memory = Memory()
+        self.bus = Bus()
+        self.random = Random(0)
+        self.now = 0.0
+        self.steady_v = steady_v
+        self.store: Store | None = None
+        self.powered = False
+        self.dcdc = False
+        self.pend: Callable[[int], None] = lambda irq: None
+        """Tells the interrupt controller of a request."""
+        self.energy_j = 0.0
+        self.idle_j = 0.0
+        """The part of `energy_j` that went while the CPU slept and no DMA ran."""
+        self.segments: array[float] | None = None
+        """While a meter listens: the end, current and voltage of each stretch of time."""
+        self.events: list[Event] = []
+        self.due_s = math.inf
+        self._on_empty = on_empty
+        self._timers: dict[object, tuple[float, Callable[[], object]]] = {}
+        self._loads: dict[object, tuple[float, float, bool]] = {}
+        self._core_a = self._direct_a = 0.0
+        self._dma = False
+
+    @property
+    def chip_v(self) -> float:
+        store = self.store
+        return (store.supply.regulated_v or store.voltage_v) if store else self.steady_v
+
+    def clear(self) -> None:
+        """Stop all that is going on, as a reset does."""
+        self._timers.clear()
+        self._loads.clear()
+        self.due_s = math.inf
+        self.dcdc = False
+        self.draw("idle", direct_a=self.profile.currents.idle_a)
+
+    def schedule(self, key: object, time_s: float, action: Callable[[], object]) -> None:
+        """Replace whatever was due under `key`."""
+        self.cancel(key)
+        self._timers[key] = time_s, action
+        self.due_s = min(self.due_s, time_s)
+
+    def cancel(self, key: object) -> None:
+        if (timer := self._timers.pop(key, None)) and timer[0] <= self.due_s:
+            self.due_s = min([time_s for time_s, _ in self._timers.values()], default=math.inf)
+
+    def draw(
+        self, key: object, core_a: float = 0.0, *, direct_a: float = 0.0, dma: bool = False
+    ) -> None:
+        """Set what `key` draws through the core's regulator and directly, by default nothing."""
+        if core_a or direct_a or dma:
+            self._loads[key] = core_a, direct_a, dma
+        elif not self._loads.pop(key, None):
+            return
+        core, direct, uses_dma = zip(*self._loads.values(), strict=True)
+        self._dma = any(uses_dma)
+        self._core_a = sum(core) + self._dma * self.profile.currents.dma_a
+        self._direct_a = sum(direct)
+
+    def log(self, kind: EventKind, start_s: float) -> None:
+        """Note something that ends now. On steady power nobody asks."""
+        if self.store:
+            self.events.append(Event(kind, start_s, self.now))
+
+    def load(self, cpu_a: float) -> tuple[float, float]:
+        """Return the board's load as constant watts and constant amperes."""
+        core_a = self._core_a + cpu_a
+        if self.dcdc:
+            return core_a * NOMINAL_V, self._direct_a
+        return 0.0, core_a * self.profile.currents.ldo_ratio + self._direct_a
+
+    def advance(self, until_s: float, cpu_a: float) -> None:
+        """Let time pass and do what falls due. It ends early if the power fails."""
+        while self.powered and self.due_s <= until_s:
+            self._pass(self.due_s, cpu_a)
+            if self.powered:
+                key, (_, action) = min(self._timers.items(), key=lambda item: item[1][0])
+                self.cancel(key)
+                action()
+        if self.powered:
+            self._pass(until_s, cpu_a)
+
+    def rest(self, until_s: float, *, wakes: bool) -> None:
+        """Let time pass without power. If the board `wakes`, end when the capacitor is full."""
+        self.now = self.store.charge(self.now, until_s, wakes=wakes) if self.store else until_s
+        if self.segments is not None:
+            self.segments.extend((self.now, 0.0, self.chip_v))
+
+    def _pass(self, until_s: float, cpu_a: float) -> None:
+        start_s, store = self.now, self.store
+        if until_s <= start_s:
+            return
+        watts, amperes = self.load(cpu_a)
+        volts = self.chip_v
+        self.now = store.drain(start_s, until_s, watts, amperes) if store else until_s
+        volts = (volts + self.chip_v) / 2
+        energy_j = (watts + amperes * volts) * (self.now - start_s)
+        self.energy_j += energy_j
+        if not (cpu_a or self._dma):
+            self.idle_j += energy_j
+        if self.segments is not None:
+            self.segments.extend((self.now, watts / volts + amperes, volts))
+        if store and store.energy_j <= store.empty_j:
+            self._on_empty()

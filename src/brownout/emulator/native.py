@@ -1,0 +1,98 @@
+"""The bridge to hooks.c: its structures, and handing its functions to Unicorn."""
+
+import ctypes as c
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from unicorn import UcError
+from unicorn.unicorn_py3.unicorn import uclib
+
+from brownout.errors import ToolchainError
+from brownout.toolchain import host_library
+
+FLASH_ALIAS = 0x3000_0000
+FPU_IS_OFF, MISALIGNED = 1, 2
+PLAIN_READ, PLAIN_WRITE, SETS_BITS, CLEARS_BITS, ROUTE_BITS = 1, 2, 4, 8, 4
+CACHE_LINE_BYTES, CACHE_LINES = 16, 128
+
+Decode = c.CFUNCTYPE(None, c.c_uint32, c.c_uint32, c.c_uint32)
+Access = c.CFUNCTYPE(c.c_uint32, c.c_uint32, c.c_uint32, c.c_uint32, c.c_uint32)
+
+
+def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
+    return [(name, kind) for kind, names in groups for name in names.split()]
+
+
+class Block(c.Structure):
+    """Instructions that Unicorn runs in one go, with their cost and what they have used."""
+
+    _fields_ = _fields(
+        (c.c_uint32, "start end effort epoch"),
+        (c.c_uint16, "instructions core_cycles cycles entry_cycles"),
+        (c.c_int16, "onward_core_cycles onward_cycles"),
+        (c.c_uint32, "uses_fpu"),
+        (c.c_uint64, "visits spent"),
+    )
+
+
+class Core(c.Structure):
+    """All that the hooks count and consult."""
+
+    _fields_ = _fields(
+        (c.c_uint64, "cycles core_cycles effort instructions branches flash_reads misses deadline"),
+        (c.POINTER(Block), "last"),
+        (c.c_void_p, "blocks block_index registers routes flash ram touched"),
+        (Decode, "decode"),
+        (Access, "access"),
+        (c.c_void_p, "stop read_register write_register"),
+        (c.c_uint32, "pc_id xpsr_id primask_id"),
+        (c.c_uint32, "epoch paused_at fault fault_address fpu_on cache_on watching fetched_line"),
+        (c.c_uint32, "refill_cycles miss_cycles uncached_cycles flash_read_cycles"),
+        (c.c_uint32 * CACHE_LINES, "tags"),
+    )
+
+
+class Window(c.Structure):
+    """A range of registers, whose first has the index `first` in the tables."""
+
+    _fields_ = _fields((c.POINTER(Core), "core"), (c.c_uint32, "base first wait_cycles"))
+
+
+@cache
+def _hooks() -> c.CDLL:
+    library = c.CDLL(str(host_library([Path(__file__).with_name("hooks.c")])))
+    sizes = (c.c_uint32 * 3).in_dll(library, "struct_bytes")
+    if list(sizes) != [c.sizeof(kind) for kind in (Block, Core, Window)]:
+        raise ToolchainError("the structures in hooks.c and native.py differ. Make them agree.")
+    return library
+
+
+def _hook(name: str | None) -> c.c_void_p | None:
+    return c.cast(getattr(_hooks(), name), c.c_void_p) if name else None
+
+
+def unicorn_function(name: str) -> int | None:
+    """Return the address of one of Unicorn's C functions."""
+    return c.cast(getattr(uclib, name), c.c_void_p).value
+
+
+def add_hook(uc: Any, kind: int, name: str, core: Core) -> None:
+    """Have Unicorn call the C function `name` at every address."""
+    handle = c.c_size_t()
+    _check(uclib.uc_hook_add(uc._uch, c.byref(handle), kind, _hook(name), c.byref(core), 1, 0))
+
+
+def map_device(
+    uc: Any, base: int, size_bytes: int, read: str, write: str | None, data: Core | Window
+) -> None:
+    """Have the C functions `read` and `write` serve a range of addresses."""
+    pointer = c.byref(data)
+    _check(
+        uclib.uc_mmio_map(uc._uch, base, size_bytes, _hook(read), pointer, _hook(write), pointer)
+    )
+
+
+def _check(status: int) -> None:
+    if status:
+        raise UcError(status)

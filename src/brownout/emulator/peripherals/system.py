@@ -1,0 +1,131 @@
+"""CLOCK and POWER, which share one block, and the flash controller."""
+
+import math
+from collections.abc import Callable
+
+from brownout.emulator.cpu import Cpu
+from brownout.emulator.machine import Machine
+from brownout.emulator.peripherals.base import Interrupter, Peripheral
+from brownout.errors import FirmwareError
+
+RESET_BY_PIN, RESET_BY_SOFTWARE = 1, 4
+
+_RUNS = 1 << 16
+
+
+class System(Interrupter):
+    """`slow_from_s` is when the 32 kHz clock began, or will begin, to tick."""
+
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(machine, "CLOCK", 0x4000_0000)
+        self.on_slow_clock: list[Callable[[], None]] = []
+        self.add_task("HFCLKSTART", 0x000, self._start_crystal)
+        self.add_task("HFCLKSTOP", 0x004, self._stop_crystal)
+        self.add_task("LFCLKSTART", 0x008, self._start_slow)
+        self.add_task("LFCLKSTOP", 0x00C, self._stop_slow)
+        self._fast_started = self.add_event("HFCLKSTARTED", 0x100)
+        self._slow_started = self.add_event("LFCLKSTARTED", 0x104)
+        self.add("HFCLKSTAT", 0x40C, read=lambda: _RUNS | (machine.now >= self._crystal_from_s))
+        self.add("LFCLKSTAT", 0x418, read=self._slow_status)
+        self._slow_source = self.add("LFCLKSRC", 0x518)
+        self.add("HFXODEBOUNCE", 0x528, reset=0x10)
+
+        self.name = "POWER"
+        latency_a = machine.profile.currents.constant_latency_a
+        self.add_task("CONSTLAT", 0x078, lambda: machine.draw("latency", latency_a))
+        self.add_task("LOWPWR", 0x07C, lambda: machine.draw("latency"))
+        self._warning = self.add_event("POFWARN", 0x108)
+        self.reason = self.add("RESETREAS", 0x400, effect="clears")
+        self.add("SYSTEMOFF", 0x500, write=self._switch_off)
+        self._comparator = self.add("POFCON", 0x510, write=self._set_comparator)
+        self.retained = self.add("GPREGRET", 0x51C)
+        self.add("DCDCEN", 0x578, write=self._set_regulator)
+        self.add("DCDCEN0", 0x580)
+
+        machine.bus.add("APPROTECT.DISABLE", 0x4000_0558)
+        machine.bus.add("ERRATUM.198", 0x4000_0E00)
+        self._erratum_246 = machine.bus.add(
+            "ERRATUM.246", 0x4007_AC84, write=lambda _: machine.draw("erratum 246")
+        )
+        self.reset()
+
+    def reset(self) -> None:
+        self.slow_from_s = self._crystal_from_s = math.inf
+        self.warns_below_v = 0.0
+        self._warned = False
+
+    def after_dma(self) -> None:
+        if self._erratum_246.value != 2:
+            self.machine.draw("erratum 246", direct_a=self.machine.profile.currents.erratum_246_a)
+
+    def compare_supply(self) -> None:
+        """Let the power-fail comparator look. It works only while the 64 MHz clock runs."""
+        below = self.machine.chip_v < self.warns_below_v
+        if below and not self._warned:
+            self.fire(self._warning)
+        self._warned = below
+
+    def _set_comparator(self, value: int) -> None:
+        self.warns_below_v = (1.3 + (value >> 1 & 15) / 10) * (value & 1)
+        self._warned = False
+        self.compare_supply()
+
+    def _set_regulator(self, value: int) -> None:
+        self.machine.dcdc = bool(value & 1)
+
+    def _switch_off(self, value: int) -> None:
+        raise FirmwareError("it entered System OFF, from which nothing on the virtual board wakes")
+
+    def _start_crystal(self) -> None:
+        machine = self.machine
+        machine.draw("crystal", machine.profile.currents.crystal_a)
+        ready_s = machine.now + machine.profile.times.crystal_s
+        self._crystal_from_s = min(self._crystal_from_s, ready_s)
+        self.fire_after(self._fast_started, self._crystal_from_s - machine.now + 1e-9)
+
+    def _stop_crystal(self) -> None:
+        self.machine.draw("crystal")
+        self.machine.cancel(self._fast_started.name)
+        self._crystal_from_s = math.inf
+
+    def _start_slow(self) -> None:
+        machine, times = self.machine, self.machine.profile.times
+        machine.draw("slow clock", direct_a=machine.profile.currents.slow_clock_a)
+        delay_s = times.slow_crystal_s if self._slow_source.value & 3 == 1 else times.slow_rc_s
+        self._set_slow(min(self.slow_from_s, machine.now + delay_s))
+        self.fire_after(self._slow_started, self.slow_from_s - machine.now + 1e-9)
+
+    def _stop_slow(self) -> None:
+        self.machine.draw("slow clock")
+        self.machine.cancel(self._slow_started.name)
+        self._set_slow(math.inf)
+
+    def _set_slow(self, from_s: float) -> None:
+        self.slow_from_s = from_s
+        for tell in self.on_slow_clock:
+            tell()
+
+    def _slow_status(self) -> int:
+        return _RUNS | self._slow_source.value & 3 if self.machine.now >= self.slow_from_s else 0
+
+
+class Nvmc(Peripheral):
+    """Only the cache is modelled: the virtual board's flash cannot be written by firmware."""
+
+    def __init__(self, machine: Machine, cpu: Cpu) -> None:
+        super().__init__(machine, "NVMC", 0x4001_E000)
+        self._cpu = cpu
+        self.add("READY", 0x400, reset=1, effect="refused")
+        self.add("CONFIG", 0x504)
+        self.add("ICACHECNF", 0x540, write=lambda value: cpu.set_cache(bool(value & 1)))
+        self.add("IMISS", 0x54C, read=self._misses, write=self._set_misses)
+        self.reset()
+
+    def reset(self) -> None:
+        self._set_misses(0)
+
+    def _misses(self) -> int:
+        return int(self._cpu.core.misses - self._origin)
+
+    def _set_misses(self, value: int) -> None:
+        self._origin = self._cpu.core.misses - value

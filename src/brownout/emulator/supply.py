@@ -1,0 +1,111 @@
+"""A capacitor between a harvester and the board."""
+
+import math
+from array import array
+from dataclasses import dataclass
+
+from brownout.device import Capacitor
+from brownout.device.harvest import Harvest
+from brownout.errors import InputError
+
+_MOST_V = 3.6
+_LARGEST_CHANGE = 0.02
+"""Of the stored energy, in one step of the integration."""
+_FINEST_LOG_V, _MOST_LOGGED = 0.01, 1 << 21
+
+
+@dataclass(frozen=True)
+class Supply:
+    """The capacitor, at the low end of its tolerance, fills no further than its on voltage.
+
+    It starts at `start_v`, by default empty down to its off voltage. With `regulated_v` the chip
+    gets that voltage from a lossless regulator, and sees the capacitor only on its divider pin.
+    `extra_a` is what the rest of the application draws while the board is on. Without
+    `harvest_while_on`, each charge is all that the board gets until it dies.
+    """
+
+    capacitor: Capacitor
+    harvest: Harvest
+    start_v: float | None = None
+    regulated_v: float | None = None
+    extra_a: float = 0.0
+    harvest_while_on: bool = True
+
+    def __post_init__(self) -> None:
+        if (chip_v := self.regulated_v or self.capacitor.on_v) > _MOST_V:
+            raise InputError(
+                f"the chip takes at most {_MOST_V} V, but would get {chip_v} V. "
+                "Lower on_v, or put a regulator between."
+            )
+
+
+class Store:
+    """The state of a supply. `times_s` and `volts` sketch its voltage."""
+
+    def __init__(self, supply: Supply, now_s: float) -> None:
+        capacitor = supply.capacitor
+        self.supply = supply
+        self.start_s = now_s
+        self._half_farads = capacitor.least_f / 2
+        self.full_j = self._half_farads * capacitor.on_v**2
+        self.empty_j = self._half_farads * capacitor.off_v**2
+        self.voltage_v = capacitor.off_v if supply.start_v is None else supply.start_v
+        self.energy_j = self._half_farads * self.voltage_v**2
+        self.times_s, self.volts = array("d", [now_s]), array("d", [self.voltage_v])
+        self._log_v = _FINEST_LOG_V
+        self._rising = True
+
+    @property
+    def is_full(self) -> bool:
+        return self.energy_j >= self.full_j
+
+    def drain(self, now_s: float, until_s: float, watts: float, amperes: float) -> float:
+        """Feed a load of constant power and one of constant current. Stop early when empty."""
+        supply = self.supply
+        amperes += supply.extra_a
+        if supply.regulated_v:
+            watts, amperes = watts + amperes * supply.regulated_v, 0.0
+        return self._pass(now_s, until_s, watts, amperes, supply.harvest_while_on, self.empty_j)
+
+    def charge(self, now_s: float, until_s: float, *, wakes: bool) -> float:
+        """Let time pass with the board off. If it `wakes`, stop early when full."""
+        return self._pass(now_s, until_s, 0.0, 0.0, True, self.full_j if wakes else -1.0)
+
+    def _pass(
+        self, now: float, until: float, watts: float, amperes: float, fed: bool, stop_j: float
+    ) -> float:
+        capacitor, piece = self.supply.capacitor, self.supply.harvest.piece
+        share = capacitor.efficiency if fed else 0.0
+        amperes += capacitor.leakage_a
+        energy, full = self.energy_j, self.full_j
+        while now < until:
+            power, end = piece(now - self.start_s)
+            net = share * power - watts - amperes * self.voltage_v
+            step = min(end + self.start_s, until) - now
+            if net < 0 or (net > 0 and energy < full):
+                step = min(step, _LARGEST_CHANGE * max(energy, full / 100) / abs(net))
+            after = max(energy + net * step, 0.0)
+            if after == 0 == energy:
+                step = min(end + self.start_s, until) - now
+            stops = after >= stop_j if stop_j == full else after <= stop_j and net < 0
+            if stops:
+                step, after = (stop_j - energy) / net if net else 0.0, stop_j
+            if (net > 0) != self._rising:
+                self._rising = net > 0
+                self._log(now, self._log_v / 4)
+            now = until if step >= until - now else now + max(step, 0.0)
+            energy = self.energy_j = min(after, full)
+            self.voltage_v = math.sqrt(energy / self._half_farads)
+            self._log(now, self._log_v)
+            if stops:
+                break
+        return now
+
+    def _log(self, now_s: float, least_change_v: float) -> None:
+        if abs(self.voltage_v - self.volts[-1]) < least_change_v:
+            return
+        self.times_s.append(now_s)
+        self.volts.append(self.voltage_v)
+        if len(self.volts) > _MOST_LOGGED:
+            self.times_s, self.volts = self.times_s[::2], self.volts[::2]
+            self._log_v *= 2
