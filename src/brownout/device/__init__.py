@@ -1,7 +1,15 @@
 """What a network must live in: the chip, its supply, and the user's own application."""
 
 from brownout.device.capacitor import Capacitor
-from brownout.device.description import Application, Device, Target
+from brownout.device.description import Application, Checkpoints, Device, Target
 from brownout.device.project import load_device, project_defaults
 
-__all__ = ["Application", "Capacitor", "Device", "Target", "load_device", "project_defaults"]
+__all__ = [
+    "Application",
+    "Capacitor",
+    "Checkpoints",
+    "Device",
+    "Target",
+    "load_device",
+    "project_defaults",
+]

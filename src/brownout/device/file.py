@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from brownout.data.settings import Settings, quantity, read_settings, validated
 from brownout.device.capacitor import Capacitor
-from brownout.device.description import Application, Device, Target
+from brownout.device.description import Application, Checkpoints, Device, Policy, Target
 from brownout.errors import InputError
 from brownout.files import StrPath
 
@@ -70,11 +70,17 @@ class _Capacitor(Settings):
     efficiency: _Share | None = None
 
 
+class _Checkpoints(Settings):
+    policy: Policy = Checkpoints().policy
+    redo_samples: int | None = None
+
+
 class _Device(Settings):
     version: Literal[1] = 1
     target: _Target = Field(default_factory=lambda: _Target.model_validate({}))
     application: _Application = Field(default_factory=_Application)
     capacitor: _Capacitor | None = None
+    checkpoints: _Checkpoints = Field(default_factory=_Checkpoints)
 
     @model_validator(mode="after")
     def _application_fits(self) -> Self:
@@ -107,6 +113,7 @@ def read_device(path: StrPath) -> Device:
         Target(**settings.target.model_dump()),
         Application(**settings.application.model_dump()),
         capacitor,
+        Checkpoints(**settings.checkpoints.model_dump()),
     )
 
 
@@ -114,6 +121,7 @@ class _Defaults(Settings):
     device: Path | None = None
     predictor: Path | None = None
     bench: Path | None = None
+    gate: dict[str, Any] | None = Field(None, exclude=True)
 
 
 def read_defaults(table: dict[str, Any], where: str) -> dict[str, Path]:

@@ -18,11 +18,15 @@ class Defaults:
     bench: Path | None = None
 
 
-def project_defaults(start: StrPath = ".") -> Defaults:
-    """Read the nearest pyproject.toml at or above the folder `start`."""
+def project_file(start: StrPath = ".") -> Path | None:
+    """Find the nearest pyproject.toml at or above the folder `start`."""
     folder = Path(start).resolve()
     files = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
-    file = next((file for file in files if file.is_file()), None)
+    return next((file for file in files if file.is_file()), None)
+
+
+def project_defaults(start: StrPath = ".") -> Defaults:
+    file = project_file(start)
     if file is None:
         return Defaults()
     tools = read_toml(file, "project file").get("tool")
