@@ -14,6 +14,16 @@ from brownout.plan.memory import padded
 from brownout.plan.training import Training
 
 
+@dataclass(frozen=True)
+class Gauge:
+    """The figures that the firmware compares the stored energy with; `brownout.budget` sets them."""
+
+    supply: Mapping[str, int]
+    """The fields of `brownout.abi.model.SUPPLY`."""
+    slices_nj: tuple[int, ...]
+    """For taking the sample, for each step, and for handing over the result."""
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     """The C emitter, the predictor and the search all read this. No weight's value shapes it."""
@@ -38,6 +48,12 @@ class Plan:
     state: Mapping[str, Mapping[str, Buffer]]
     """Each layer's state buffers, by their role."""
     head: Head | None = None
+    gauge: Gauge | None = None
+    """Without one, the firmware never looks at the voltage."""
+
+    @property
+    def learns(self) -> bool:
+        return self.training is not None or self.head is not None
 
     @cached_property
     def ram_bytes(self) -> int:
@@ -64,7 +80,8 @@ class Plan:
             else:
                 yield step
 
-        return replace(self, steps=tuple(piece for step in self.steps for piece in pieces(step)))
+        steps = tuple(piece for step in self.steps for piece in pieces(step))
+        return replace(self, steps=steps, gauge=None)
 
     def learned(self, read: Callable[[Buffer], bytes]) -> Graph:
         """Return the network with the weights that `read` finds in the state buffers."""

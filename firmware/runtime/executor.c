@@ -1,0 +1,261 @@
+// Takes each sample through the model's slices, and decides when to commit.
+#include "executor.h"
+
+#include <stddef.h>
+
+#include "bytes.h"
+#include "gauge.h"
+#include "model.h"
+#include "port.h"
+#include "store.h"
+
+const bo_slice *bo_cursor;
+
+static struct {
+    bo_status refusal; // why nothing may run
+    int32_t label;
+    uint32_t unsaved_slices, saved_slices, unsaved_samples;
+    bool commit_due, done;
+} run = {.refusal = BO_NO_INIT};
+
+static const bo_model *model(void) {
+    return bo_store.model;
+}
+
+static bo_control *control(void) {
+    return bo_control_of(model());
+}
+
+static const bo_slice *last_slice(void) {
+    return &model()->slices[model()->slice_count - 1];
+}
+
+// Finds the slice that holds the head's place. The commit may come from a build with other cuts.
+static void resume(void) {
+    const bo_head *head = &bo_store.head;
+    const bo_slice *low = model()->slices, *high = last_slice();
+    while (low < high) {
+        const bo_slice *middle = low + (high - low) / 2;
+        if (middle->call < head->call || (middle->call == head->call && middle->end <= head->unit))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    bo_cursor = low;
+    run = (typeof(run)){.label = -1};
+    bo_gauge_open();
+}
+
+static void move_to(const bo_slice *slice) {
+    bo_cursor = slice;
+    bo_store.head.call = slice->call;
+    bo_store.head.unit = slice->begin;
+}
+
+bo_status bo_open(const bo_model *opened) {
+    run.refusal = bo_store_open(opened);
+    if (run.refusal != BO_OK)
+        return run.refusal;
+    resume();
+    return bo_store.tally.tries > BO_STALL_BOOTS ? BO_STALLED : BO_OK;
+}
+
+bo_status bo_init(void) {
+    return bo_open(bo_models);
+}
+
+bo_status bo_erase(void) {
+    if (run.refusal == BO_NO_INIT)
+        return BO_NO_INIT;
+    bo_store_erase();
+    return bo_open(model());
+}
+
+static bo_status commit(void) {
+    run.commit_due = true;
+    while (bo_gauge_admit_block()) {
+        if (bo_store.dirty) {
+            bo_store_write_block();
+        } else {
+            bo_gauge_committed(run.unsaved_samples >= model()->supply->redo_samples);
+            bo_store_seal();
+            run.saved_slices += run.unsaved_slices;
+            run.unsaved_slices = run.unsaved_samples = 0;
+            run.commit_due = false;
+            return BO_OK;
+        }
+    }
+    bo_gauge_sleep();
+    return BO_WAITING;
+}
+
+static bool take_sample(const void *input, const float *targets) {
+    bo_head *head = &bo_store.head;
+    bo_sample sample = {head->next_sample, model()->input, model()->targets,
+                        run.label,         head->learning, head->baseline};
+    if (input) {
+        bo_copy_bytes(sample.input, input, model()->input_bytes);
+        if (targets)
+            bo_copy_bytes(sample.targets, targets, model()->target_bytes);
+        else
+            sample.learn &= !sample.targets;
+    } else if (!bo_port_sample(&sample)) {
+        return false;
+    }
+    bo_begin_sample(control(), head->next_sample, sample.label, sample.learn);
+    if (sample.baseline)
+        control()->baseline_left = sample.baseline;
+    head->baseline = 0;
+    run.label = -1;
+    return true;
+}
+
+// Returns false if there is no sample to take.
+static bool perform(const bo_call *call, const void *input, const float *targets) {
+    if (call->kernel) {
+        bo_port_marker(true);
+        bo_run_call(call, bo_store.head.unit, bo_cursor->end);
+        bo_port_marker(false);
+    } else if (bo_cursor == last_slice()) {
+        bo_port_result(control(), bo_output());
+        bo_store.head.next_sample++;
+        run.unsaved_samples++;
+        run.done = true;
+    } else {
+        return take_sample(input, targets);
+    }
+    return true;
+}
+
+static bool wants_commit(void) {
+    const bo_supply *supply = model()->supply;
+    // The last boot got nowhere: commit at once, and then at doubling distances.
+    bool struggling = bo_store.tally.tries > 1 && run.unsaved_slices > run.saved_slices;
+    return struggling || run.unsaved_samples >= supply->redo_samples ||
+           supply->policy == BO_POLICY_EVERY_STEP;
+}
+
+static bo_status recover(uint32_t damaged) {
+    if (!bo_store_fall_back(damaged))
+        return run.refusal = BO_DAMAGED;
+    resume();
+    return BO_OK;
+}
+
+static bo_status rest(void) {
+    if (run.unsaved_slices)
+        return commit();
+    bo_store_excuse();
+    return BO_IDLE;
+}
+
+static bo_status do_slice(const void *input, const float *targets) {
+    const bo_call *call = &model()->calls[bo_cursor->call];
+    const uint32_t *touched = model()->ranges + bo_cursor->touched;
+    const uint32_t *changed = model()->ranges + bo_cursor->changed;
+    if (!bo_skips(control(), call)) {
+        uint32_t absent = bo_store.absent ? bo_store_count_absent(touched) : 0;
+        uint32_t clean = bo_store_count_clean(changed), damaged;
+        switch (bo_gauge_admit(bo_cursor->energy_nj, absent, clean, run.unsaved_slices > 0)) {
+        case BO_NEVER:
+            return BO_STALLED;
+        case BO_SAVE:
+            return commit();
+        case BO_WAIT:
+            bo_gauge_sleep();
+            return BO_WAITING;
+        case BO_GO:
+            break;
+        }
+        if (absent && !bo_store_load(touched, &damaged))
+            return recover(damaged);
+        if (!perform(call, input, targets))
+            return rest();
+        bo_store_change(changed, clean);
+        run.unsaved_slices++;
+        run.commit_due = wants_commit();
+    }
+    bo_store_drop(model()->ranges + bo_cursor->dying);
+    move_to(bo_cursor == last_slice() ? model()->slices : bo_cursor + 1);
+    return BO_OK;
+}
+
+bo_status bo_advance(void) {
+    if (run.commit_due)
+        return commit();
+    if (run.done) {
+        run.done = false;
+        return BO_DONE;
+    }
+    return do_slice(NULL, NULL);
+}
+
+bo_status bo_step(void) {
+    bo_status status = run.refusal;
+    bo_gauge_forget();
+    while (status == BO_OK)
+        status = bo_advance();
+    return status;
+}
+
+bo_status bo_submit(const void *input, const float *targets) {
+    bo_status status = run.refusal;
+    if (status == BO_OK && (bo_cursor != model()->slices || run.done))
+        return BO_BUSY;
+    bo_gauge_forget();
+    while (status == BO_OK && bo_cursor == model()->slices)
+        status = run.commit_due ? commit() : do_slice(input, targets);
+    // With nothing unsaved, a fall back to an older commit has brought back an older sample.
+    return status == BO_OK && !run.unsaved_slices ? BO_BUSY : status;
+}
+
+bo_status bo_save(void) {
+    if (run.refusal != BO_OK || !(run.commit_due || run.unsaved_slices))
+        return run.refusal;
+    bo_gauge_forget();
+    return commit();
+}
+
+void bo_label(int32_t label) {
+    run.label = label;
+}
+
+const bo_control *bo_result(void) {
+    return bo_control_of(model() ? model() : bo_models);
+}
+
+const void *bo_output(void) {
+    return model() && control()->status == BO_STATUS_OK ? model()->output : NULL;
+}
+
+void bo_set_learning(bool on) {
+    run.commit_due |= bo_store.head.learning != on;
+    bo_store.head.learning = on;
+}
+
+void bo_new_baseline(uint32_t samples) {
+    bo_store.head.baseline = samples;
+    run.commit_due = true;
+}
+
+void bo_set_threshold(float threshold) {
+    if (run.refusal == BO_OK) {
+        control()->threshold = threshold;
+        run.commit_due = true;
+    }
+}
+
+void bo_factory_reset(void) {
+    if (run.refusal != BO_OK)
+        return;
+    run.commit_due = true;
+    bo_store_forget();
+    move_to(model()->slices);
+    run.done = false;
+}
+
+bo_counts bo_get_counts(void) {
+    const bo_tally *tally = &bo_store.tally;
+    return (bo_counts){bo_store.head.next_sample, tally->boots - (tally->boots > 0),
+                       bo_store.head.waits, tally->stalls};
+}

@@ -1,0 +1,122 @@
+// The cautious rule: a step runs only if it and a commit of all that is then dirty surely fit.
+// If they do not, the runtime saves, and sleeps until they do.
+//
+// Sleeping with RAM kept costs far less than saving, so the adaptive rule leaves work unsaved as
+// far as the supply has earned it: in proportion to the work saved since the boot, and less after
+// each outage. It keeps the energy for a commit in hand where one charge can hold that, and saves
+// when the voltage sinks. budget/forecast.py follows the same rule to predict how long a run takes.
+#include "gauge.h"
+
+#include "port.h"
+#include "store.h"
+
+static struct {
+    uint32_t left_nj;    // the capacitor holds this or more
+    uint32_t entered_nj; // what it held when this wait began
+    uint32_t polls;      // of this wait; 0 outside one
+    uint64_t free_nj;    // spent since the capacitor was last seen short of full
+    uint64_t unsaved_nj;
+    uint64_t saved_nj;
+} gauge;
+
+static const bo_supply *supply(void) {
+    return bo_store.model->supply;
+}
+
+void bo_gauge_open(void) {
+    gauge = (typeof(gauge)){0};
+    if (bo_store.tally.boots - 1 - bo_store.head.forgiven > BO_MOST_WARINESS)
+        bo_store.head.forgiven = bo_store.tally.boots - 1 - BO_MOST_WARINESS;
+}
+
+static uint32_t wariness(void) {
+    return bo_store.tally.boots - 1 - bo_store.head.forgiven;
+}
+
+void bo_gauge_forget(void) {
+    gauge.left_nj = 0;
+}
+
+static void measure(void) {
+    uint32_t mv = bo_port_supply_mv(), off = supply()->off_mv, full = supply()->full_nj;
+    uint64_t nj = mv > off ? (uint64_t)(mv * mv - off * off) * supply()->nj_per_mv2 : 0;
+    nj >>= supply()->shift;
+    gauge.left_nj = nj < full ? (uint32_t)nj : full;
+    if (gauge.left_nj < full - full / 32)
+        gauge.free_nj = 0;
+}
+
+static bool holds(uint32_t need_nj) {
+    if (gauge.polls && gauge.polls < BO_PATIENCE_POLLS && need_nj < supply()->wake_nj)
+        need_nj = supply()->wake_nj;
+    if (gauge.left_nj < need_nj)
+        measure();
+    return gauge.left_nj >= need_nj;
+}
+
+static void pay(uint32_t cost_nj) {
+    gauge.left_nj -= cost_nj;
+    gauge.free_nj += cost_nj;
+    gauge.polls = 0;
+}
+
+static bool may_risk(uint32_t step_nj) {
+    if (supply()->policy != BO_POLICY_ADAPTIVE)
+        return false;
+    bool ample = gauge.free_nj >= supply()->full_nj / 8 && bo_store.tally.tries <= 1;
+    return ample || gauge.unsaved_nj + step_nj <= gauge.saved_nj * BO_TRUST >> wariness();
+}
+
+bo_verdict bo_gauge_admit(uint32_t step_nj, uint32_t absent, uint32_t changed, bool unsaved) {
+    const bo_supply *s = supply();
+    if (!s->full_nj)
+        return BO_GO;
+    uint32_t cost = step_nj + (absent ? s->restore_nj + absent * s->restore_block_nj : 0);
+    uint32_t need = cost + s->commit_nj + (bo_store.dirty + changed) * s->commit_block_nj;
+    bool in_hand = need <= s->full_nj;
+    if (!in_hand) {
+        if (!unsaved)
+            return BO_NEVER;
+        need = cost;
+    }
+    bool enough = need <= s->full_nj && holds(need);
+    if (unsaved && !(enough && in_hand)) {
+        bool sinking = !enough && gauge.polls && gauge.left_nj < gauge.entered_nj;
+        if (!may_risk(cost) || (in_hand && sinking) || cost > s->full_nj) {
+            gauge.polls = 0;
+            return BO_SAVE;
+        }
+    }
+    if (!enough)
+        return BO_WAIT;
+    pay(cost);
+    gauge.unsaved_nj += cost;
+    return BO_GO;
+}
+
+bool bo_gauge_admit_block(void) {
+    const bo_supply *s = supply();
+    if (!s->full_nj)
+        return true;
+    uint32_t cost = bo_store.dirty ? s->commit_block_nj : 0;
+    if (!holds(cost + s->commit_nj))
+        return false;
+    pay(bo_store.dirty ? cost : s->commit_nj);
+    return true;
+}
+
+void bo_gauge_committed(bool calm) {
+    gauge.saved_nj += gauge.unsaved_nj;
+    gauge.unsaved_nj = 0;
+    bo_store.head.forgiven += calm && wariness();
+}
+
+void bo_gauge_sleep(void) {
+    if (!gauge.polls++) {
+        gauge.entered_nj = gauge.left_nj;
+        bo_store.head.waits++;
+    }
+    gauge.free_nj = 0;
+    bo_port_fram_sleep();
+    bo_port_sleep_us(supply()->poll_us);
+}

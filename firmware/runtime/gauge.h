@@ -1,0 +1,27 @@
+// Compares the stored energy with the model's figures, and waits when it is short.
+#ifndef BO_GAUGE_H
+#define BO_GAUGE_H
+
+#include <stdbool.h>
+
+#include "layout.h"
+
+typedef enum { BO_GO, BO_SAVE, BO_WAIT, BO_NEVER } bo_verdict;
+
+void bo_gauge_open(void);
+
+// The application has had the CPU, so the last reading means nothing.
+void bo_gauge_forget(void);
+
+// Judges a step that restores `absent` blocks and makes `changed` more dirty.
+bo_verdict bo_gauge_admit(uint32_t step_nj, uint32_t absent, uint32_t changed, bool unsaved);
+
+// Whether the next block of a commit and the commit's end surely fit. If so, the block is paid.
+bool bo_gauge_admit_block(void);
+
+// `calm` means that a whole run of samples has gone by with no need to save.
+void bo_gauge_committed(bool calm);
+
+void bo_gauge_sleep(void);
+
+#endif

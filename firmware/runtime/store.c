@@ -1,0 +1,332 @@
+#include "store.h"
+
+#include <stddef.h>
+
+#include "bytes.h"
+#include "model.h"
+#include "port.h"
+
+typedef struct {
+    bo_head head;
+    bo_control control;
+    uint32_t check;
+} commit;
+
+// The start of the region, which is laid out alike for every model.
+typedef struct {
+    bo_tally tallies[2];
+    commit commits[2];
+} front;
+
+_Static_assert(sizeof(front) == BO_MAPS_START, "the layout is declared in abi/fram.py");
+
+// Maps have one bit a block. A commit holds these two.
+enum { SIDE, STORED };
+
+bo_store_state bo_store;
+static uint32_t maps[2 * BO_MOST_BLOCKS / 32];
+static uint32_t absent[BO_MOST_BLOCKS / 32], dirty[BO_MOST_BLOCKS / 32];
+static uint32_t map_words;
+static uint32_t next_word; // no dirty block lies before this word while a commit is being written
+
+static uint32_t *map(uint32_t which) {
+    return maps + which * map_words;
+}
+
+static bool has(uint32_t which, uint32_t block) {
+    return map(which)[block / 32] >> block % 32 & 1;
+}
+
+static uint32_t side_of(uint32_t sequence) {
+    return ~sequence & 1;
+}
+
+static uint32_t head_at(uint32_t side) {
+    return BO_HEADS_START + side * sizeof(commit);
+}
+
+static uint32_t maps_at(uint32_t side) {
+    return BO_MAPS_START + side * 8 * map_words;
+}
+
+static uint32_t slot_at(uint32_t block) {
+    return maps_at(2) + (has(SIDE, block) * bo_store.model->blocks + block) * BO_SLOT_BYTES;
+}
+
+static void read(uint32_t offset, void *data, uint32_t size) {
+    bo_port_fram_read(bo_store.model->fram_start + offset, data, size);
+}
+
+static void write(uint32_t offset, const void *data, uint32_t size) {
+    bo_port_fram_write(bo_store.model->fram_start + offset, data, size);
+}
+
+static void clear_word(uint32_t offset) {
+    uint32_t zero = 0;
+    write(offset, &zero, sizeof zero);
+}
+
+static bool is_sealed(const void *data, uint32_t size) {
+    return bo_checksum(data, size - 4) == ((const uint32_t *)data)[size / 4 - 1];
+}
+
+// Lists of ranges --------------------------------------------------------------------------------
+
+// Runs the statement that follows for each map word `at` of a list, with `bits` set for its blocks.
+#define EACH_WORD(list)                                                                            \
+    for (uint32_t range, i = 0; (range = (list)[i]); i++)                                          \
+        for (uint32_t last = ((range >> 16) - 1) / 32, at = (range & 0xFFFF) / 32,                 \
+                      tail = ~0u >> -(range >> 16) % 32, bits = ~0u << range % 32;                 \
+             bits &= at == last ? tail : ~0u, at <= last; at++, bits = ~0u)
+
+static uint32_t ones(uint32_t bits) {
+    bits -= bits >> 1 & 0x55555555;
+    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
+    return ((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24;
+}
+
+uint32_t bo_store_count_absent(const uint32_t *list) {
+    uint32_t count = 0;
+    EACH_WORD(list) count += ones(absent[at] & bits);
+    return count;
+}
+
+uint32_t bo_store_count_clean(const uint32_t *list) {
+    uint32_t count = 0;
+    EACH_WORD(list) count += ones(~dirty[at] & bits);
+    return count;
+}
+
+void bo_store_change(const uint32_t *list, uint32_t clean) {
+    bo_store.dirty += clean;
+    EACH_WORD(list) dirty[at] |= bits;
+}
+
+void bo_store_drop(const uint32_t *list) {
+    uint32_t count = 0, *stored = map(STORED);
+    EACH_WORD(list) {
+        count += ones(dirty[at] & bits);
+        dirty[at] &= ~bits;
+        if (stored[at] & bits) {
+            stored[at] &= ~bits;
+            bo_store.absent -= ones(absent[at] & bits);
+            absent[at] &= ~bits;
+        }
+    }
+    bo_store.dirty -= count;
+}
+
+// Blocks -----------------------------------------------------------------------------------------
+// A block's checksum borrows the word after it in RAM, so that one transfer moves both.
+
+static uint32_t *words_of(uint32_t block) {
+    return (uint32_t *)(bo_store.model->arena + block * BO_BLOCK_BYTES);
+}
+
+static bool fetch(uint32_t block) {
+    const bo_model *model = bo_store.model;
+    uint32_t *words = words_of(block);
+    if (!has(STORED, block)) {
+        uint32_t start = block * BO_BLOCK_BYTES, left = model->state_bytes - start;
+        bo_copy_bytes(words, (const uint8_t *)model->factory + start,
+                      left < BO_BLOCK_BYTES ? left : BO_BLOCK_BYTES);
+        return true;
+    }
+    uint32_t borrowed = words[BO_BLOCK_BYTES / 4];
+    read(slot_at(block), words, BO_SLOT_BYTES);
+    bool sound = is_sealed(words, BO_SLOT_BYTES);
+    words[BO_BLOCK_BYTES / 4] = borrowed;
+    return sound;
+}
+
+bool bo_store_load(const uint32_t *list, uint32_t *damaged) {
+    // The control block shares block 0, but travels in the head.
+    bo_control control = *bo_control_of(bo_store.model);
+    bool sound = true;
+    EACH_WORD(list) {
+        for (uint32_t left; sound && (left = absent[at] & bits);) {
+            *damaged = 32 * at + (uint32_t)__builtin_ctz(left);
+            sound = fetch(*damaged);
+            absent[at] ^= left & -left;
+            bo_store.absent--;
+        }
+    }
+    *bo_control_of(bo_store.model) = control;
+    bo_port_fram_sleep();
+    return sound;
+}
+
+// The commit before the last may use the copies that this one overwrites, so its head goes first.
+static void begin_commit(void) {
+    if (!bo_store.writing) {
+        bo_store.writing = true;
+        next_word = 0;
+        clear_word(head_at(side_of(bo_store.head.sequence + 1)) + offsetof(bo_head, sequence));
+    }
+}
+
+void bo_store_write_block(void) {
+    begin_commit();
+    while (!dirty[next_word])
+        next_word++;
+    uint32_t shift = (uint32_t)__builtin_ctz(dirty[next_word]);
+    uint32_t block = 32 * next_word + shift, *words = words_of(block);
+    dirty[next_word] ^= 1u << shift;
+    map(SIDE)[next_word] ^= 1u << shift;
+    map(STORED)[next_word] |= 1u << shift;
+    bo_store.dirty--;
+    uint32_t borrowed = words[BO_BLOCK_BYTES / 4];
+    words[BO_BLOCK_BYTES / 4] = bo_checksum(words, BO_BLOCK_BYTES);
+    write(slot_at(block), words, BO_SLOT_BYTES);
+    words[BO_BLOCK_BYTES / 4] = borrowed;
+}
+
+void bo_store_seal(void) {
+    begin_commit();
+    uint32_t side = side_of(++bo_store.head.sequence);
+    bo_store.head.maps_check = bo_checksum(maps, 8 * map_words);
+    commit next = {bo_store.head, *bo_control_of(bo_store.model), 0};
+    next.check = bo_checksum(&next, offsetof(commit, check));
+    write(maps_at(side), maps, 8 * map_words);
+    write(head_at(side), &next, sizeof next);
+    bo_port_fram_sleep();
+    bo_store.writing = false;
+}
+
+// Opening ----------------------------------------------------------------------------------------
+
+// Takes it that RAM holds nothing.
+static void leave_all_absent(void) {
+    uint32_t state_blocks = (bo_store.model->state_bytes + BO_BLOCK_BYTES - 1) / BO_BLOCK_BYTES;
+    bo_store.dirty = bo_store.absent = 0;
+    for (uint32_t at = 0; at < map_words; at++) {
+        uint32_t state = at < state_blocks / 32    ? ~0u
+                         : at == state_blocks / 32 ? (1u << state_blocks % 32) - 1
+                                                   : 0;
+        dirty[at] = 0;
+        absent[at] = map(STORED)[at] | state;
+        bo_store.absent += ones(absent[at]);
+    }
+}
+
+void bo_store_forget(void) {
+    for (uint32_t at = 0; at < map_words; at++)
+        map(STORED)[at] = 0;
+    leave_all_absent();
+    *bo_control_of(bo_store.model) = *(const bo_control *)bo_store.model->factory;
+}
+
+static void start_afresh(void) {
+    const bo_model *model = bo_store.model;
+    for (uint32_t at = 0; at < map_words; at++)
+        map(SIDE)[at] = 0;
+    bo_store_forget();
+    bo_store.head = (bo_head){
+        .magic = BO_MAGIC,
+        .format = BO_FORMAT,
+        .model = model->id,
+        .blocks = model->blocks,
+        .has_weights = model->state_bytes > sizeof(bo_control),
+        .learning = bo_control_of(model)->learn,
+    };
+}
+
+static bool is_sound(const commit *found) {
+    return found->head.magic == BO_MAGIC && is_sealed(found, sizeof *found);
+}
+
+static bool adopt(const commit *found) {
+    read(maps_at(side_of(found->head.sequence)), maps, 8 * map_words);
+    if (bo_checksum(maps, 8 * map_words) != found->head.maps_check)
+        return false;
+    leave_all_absent();
+    bo_store.head = found->head;
+    bo_control *control = bo_control_of(bo_store.model);
+    *control = found->control;
+    // A new build may bring a new rate.
+    control->learning_rate = ((const bo_control *)bo_store.model->factory)->learning_rate;
+    return true;
+}
+
+static bo_status choose(const commit commits[2]) {
+    uint32_t newer = (int32_t)(commits[1].head.sequence - commits[0].head.sequence) > 0;
+    for (uint32_t i = 0; i < 2; i++) {
+        const commit *found = &commits[newer ^ i];
+        if (is_sound(found)) {
+            if (found->head.format != BO_FORMAT || found->head.model != bo_store.model->id)
+                return BO_OTHER_MODEL;
+            if (adopt(found))
+                return BO_OK;
+        }
+    }
+    // Another format's head need not be sound by our rules. A torn first head can look the same,
+    // but for the sequence number that its commit began by clearing.
+    const bo_head *first = &commits[0].head;
+    if (first->magic == BO_MAGIC && first->format != BO_FORMAT && first->sequence)
+        return BO_OTHER_MODEL;
+    // The second head is written only once the first commit is whole.
+    if (commits[1].head.magic == BO_MAGIC)
+        return BO_DAMAGED;
+    start_afresh();
+    return BO_OK;
+}
+
+static void write_tally(void) {
+    bo_tally *tally = &bo_store.tally;
+    tally->writes++;
+    tally->check = bo_checksum(tally, offsetof(bo_tally, check));
+    write(tally->writes % 2 * sizeof *tally, tally, sizeof *tally);
+}
+
+static void count_boot(const bo_tally tallies[2]) {
+    bo_tally *tally = &bo_store.tally;
+    for (uint32_t i = 0; i < 2; i++)
+        if (is_sealed(&tallies[i], sizeof *tally) && tallies[i].writes > tally->writes)
+            *tally = tallies[i];
+    tally->boots++;
+    tally->tries = tally->sequence == bo_store.head.sequence ? tally->tries + 1 : 1;
+    tally->sequence = bo_store.head.sequence;
+    tally->stalls += tally->tries == BO_STALL_BOOTS + 1;
+    write_tally();
+}
+
+bo_status bo_store_open(const bo_model *model) {
+    bo_store = (bo_store_state){.model = model};
+    map_words = (model->blocks + 31) / 32;
+    front found;
+    read(0, &found, sizeof found);
+    bo_status status = choose(found.commits);
+    if (status == BO_OK)
+        count_boot(found.tallies);
+    bo_port_fram_sleep();
+    return status;
+}
+
+void bo_store_excuse(void) {
+    if (bo_store.tally.tries && bo_store.tally.sequence == bo_store.head.sequence) {
+        bo_store.tally.tries = 0;
+        write_tally();
+        bo_port_fram_sleep();
+    }
+}
+
+void bo_store_erase(void) {
+    // In this order a cut leaves a sound commit or a blank region, never one that looks damaged.
+    clear_word(head_at(1));
+    clear_word(head_at(0));
+    clear_word(offsetof(front, tallies[0].check));
+    clear_word(offsetof(front, tallies[1].check));
+}
+
+bool bo_store_fall_back(uint32_t damaged) {
+    uint32_t sequence = bo_store.head.sequence, side = has(SIDE, damaged);
+    if (sequence == 1) {
+        start_afresh();
+        return true;
+    }
+    commit before;
+    read(head_at(side_of(sequence - 1)), &before, sizeof before);
+    bool sound = is_sound(&before) && before.head.sequence == sequence - 1 && adopt(&before);
+    bo_port_fram_sleep();
+    return sound && has(SIDE, damaged) != side;
+}

@@ -1,0 +1,6 @@
+"""Whether a plan fits a device, where to cut it so that it does, and how long it then takes."""
+
+from brownout.budget.assess import Budget, assess
+from brownout.budget.forecast import Forecast, forecast
+
+__all__ = ["Budget", "Forecast", "assess", "forecast"]

@@ -1,0 +1,65 @@
+"""The hand-written C: its objects, and the fingerprints that tell when it has changed."""
+
+import os
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import TypedDict
+
+from brownout import ops
+from brownout.abi.headers import header, shared_headers
+from brownout.device import Target
+from brownout.files import bundled
+from brownout.ops.base import Kernel
+from brownout.toolchain import board_folder, compile_object, fingerprint
+from brownout.toolchain.cache import digest
+
+
+class _Includes(TypedDict):
+    include_dirs: list[Path]
+    headers: Mapping[str, str]
+
+
+def folder(name: str) -> Path:
+    """Return a folder of firmware/."""
+    return bundled("firmware") / name
+
+
+def sources(*folders: str) -> list[Path]:
+    return [source for name in folders for source in sorted(folder(name).glob("*.c"))]
+
+
+def kernel_sources(names: Iterable[str]) -> list[Path]:
+    files = {ops.kernels()[name].source for name in names}
+    return [folder("kernels") / file for file in sorted(files)]
+
+
+def objects(files: Iterable[Path], target: Target) -> list[Path]:
+    """Compile what is not in the cache yet."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(lambda file: compile_object(file, target, **_includes(file)), files))
+
+
+def kernel_fingerprint(kernel: Kernel, target: Target) -> str:
+    """Hash what decides a kernel's machine code, without compiling it."""
+    return _fingerprint(folder("kernels") / kernel.source, target)
+
+
+def runtime_fingerprint(target: Target) -> str:
+    """Likewise for the runtime and the drivers under it."""
+    return digest(_fingerprint(file, target) for file in sources("runtime", "port", "board"))[:16]
+
+
+@cache
+def _fingerprint(file: Path, target: Target) -> str:
+    return fingerprint(file, target, **_includes(file))
+
+
+def _includes(file: Path) -> _Includes:
+    if file.parent.name != "kernels":
+        return {"include_dirs": [folder("runtime"), board_folder()], "headers": shared_headers()}
+    structs = [kernel.descriptor for kernel in ops.kernels().values() if kernel.source == file.name]
+    name = f"{file.stem}_desc"
+    own = {f"{name}.h": header(name, structs, includes=["control.h"])}
+    return {"include_dirs": [], "headers": {"control.h": shared_headers()["control.h"], **own}}

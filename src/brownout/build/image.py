@@ -1,0 +1,104 @@
+"""Links plans, kernels, the runtime and the harness into an ELF."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from brownout.abi.fram import Layout
+from brownout.abi.model import MODEL
+from brownout.abi.protocol import IMAGE
+from brownout.build import firmware
+from brownout.build.memory import footprint
+from brownout.build.tables import ARENA, Assembly, Word, arena_bytes, emit_model, in_order
+from brownout.build.tape import Tape
+from brownout.device import Device, Target
+from brownout.errors import DoesNotFitError
+from brownout.plan import Plan
+from brownout.plan.checkpoints import block_count
+from brownout.toolchain import Wiring, build_program, compile_object
+from brownout.toolchain.cache import digest
+
+_STOCK = Device()
+_WIRING = Wiring()
+_PROBE_ARENA_BYTES = 224 * 1024 + 4
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    elf: Path
+    id: int
+    """Changes with any byte of the image; the harness greets with it."""
+    plans: tuple[Plan, ...]
+    device: Device
+    model_ids: tuple[int, ...]
+    """What marks each plan's state in the FRAM."""
+    library: tuple[Path, ...]
+    """The objects that an application needs: tables, kernels and the runtime."""
+
+
+def build_image(
+    plans: Sequence[Plan],
+    device: Device = _STOCK,
+    wiring: Wiring = _WIRING,
+    *,
+    tape: Tape | None = None,
+) -> Image:
+    """Build an image in which the plans, all for one target, share one arena.
+
+    Without plans it serves to measure the FRAM and the runtime. With a tape, the first plan works
+    through it from boot on.
+    """
+    target = plans[0].target if plans else device.target
+    if any((plan.target.dsp, plan.target.fpu) != (target.dsp, target.fpu) for plan in plans):
+        raise ValueError("the plans of one image must have the same target")
+    for plan in plans:
+        if shortage := footprint(plan).shortage(plan.graph.name, device, fram=False):
+            raise DoesNotFitError(shortage)
+
+    out = Assembly(['.section .rodata.bo_tables,"a"', ".balign 4"])
+    models = [emit_model(out, plan, device) for plan in plans]
+    out.export("bo_models")
+    for model in models:
+        out.words(in_order(MODEL, model))
+    fram_start = device.application.fram_start
+    fields: dict[str, Word] = {
+        "model_count": len(plans),
+        "arena_bytes": (arena := max(map(arena_bytes, plans), default=_PROBE_ARENA_BYTES)),
+        "fram_start": fram_start,
+    }
+    if tape:
+        fields |= {
+            "tape": out.data(tape.pack(plans[0])),
+            "tape_first": tape.first,
+            "tape_count": len(tape),
+            "results": fram_start + Layout(block_count(plans[0])).size_bytes,
+        }
+    kernels = {step.kernel for plan in plans for step in plan.steps}
+    elf, image_id, library = link_harness(out, fields, arena, kernels, target, wiring)
+    ids = tuple(int(model["id"]) for model in models)
+    return Image(elf, image_id, tuple(plans), device, ids, library)
+
+
+def link_harness(
+    out: Assembly,
+    fields: dict[str, Word],
+    arena_size_bytes: int,
+    kernels: Iterable[str],
+    target: Target,
+    wiring: Wiring = _WIRING,
+) -> tuple[Path, int, tuple[Path, ...]]:
+    """Add the image's own table to `out`; return the ELF, its id and the library's objects."""
+    shipped = [*firmware.kernel_sources(kernels), *firmware.sources("runtime")]
+    code = firmware.objects([*shipped, *firmware.sources("port", "harness")], target)
+    blob = bytes(out.blob)
+    # The cache names each object's folder after its content.
+    key = [*out.lines, blob, repr(fields), repr(wiring), *(path.parent.name for path in code)]
+    image_id = int(digest(key)[:8], 16)
+    blank: dict[str, Word] = dict.fromkeys(IMAGE.fields, 0)
+    own = {"id": image_id, "models": "bo_models", "arena": ARENA}
+    out.export("bo_this_image")
+    out.words(in_order(IMAGE, blank | fields | own))
+    out.arena(arena_size_bytes)
+    tables = compile_object(out.source(), target, blobs={"blob": blob})
+    elf = build_program([*code, tables], target, wiring)
+    return elf, image_id, (tables, *code[: len(shipped)])

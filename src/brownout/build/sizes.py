@@ -1,0 +1,70 @@
+"""Measures the table of code sizes that footprints rest on: `python -m brownout.build.sizes`."""
+
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from typing import Any
+
+from brownout import ops
+from brownout.build.image import link_harness
+from brownout.build.memory import CODE_SIZES, form
+from brownout.build.tables import Assembly
+from brownout.device import Target
+from brownout.files import atomic_output
+from brownout.plan.memory import padded
+from brownout.toolchain import Elf, read_elf
+
+FORMAT = 1
+TARGETS = tuple(Target(dsp, fpu) for dsp, fpu in product((True, False), repeat=2))
+
+_ALIGNMENT_BYTES = 16
+"""What the order of the sections can add."""
+
+
+def bare_image(target: Target, kernel: str | None = None) -> Elf:
+    """Link the harness with one word in place of its models, which may name a kernel."""
+    out = Assembly()
+    out.export("bo_models")
+    out.words([f"bo_{kernel}" if kernel else 0])
+    return read_elf(link_harness(out, {}, 0, [kernel] if kernel else [], target)[0])
+
+
+def kernel_pieces(kernel: str, target: Target, bare: Elf) -> dict[str, int]:
+    """Return the sizes of the functions that a kernel brings, under names that others may share."""
+    elf, source = bare_image(target, kernel), ops.kernels()[kernel].source
+    added = {
+        symbol.address: (name, symbol.size_bytes)
+        for name, symbol in sorted(elf.symbols.items())
+        if symbol.is_function and symbol.size_bytes and name not in bare.symbols
+    }
+    pieces = {
+        name if name.startswith(("__", "mem", "compiler_rt")) else f"{source}:{name}": padded(size)
+        for name, size in added.values()
+    }
+    rest = elf.flash_bytes - bare.flash_bytes - sum(size for _, size in added.values())
+    return pieces | ({f"{kernel}:data": padded(rest)} if rest > 0 else {})
+
+
+def measure(target: Target) -> dict[str, Any]:
+    bare = bare_image(target)
+    names = sorted(ops.kernels())
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        pieces = pool.map(lambda name: kernel_pieces(name, target, bare), names)
+        kernels = dict(zip(names, pieces, strict=True))
+    return {
+        "flash_bytes": bare.flash_bytes + _ALIGNMENT_BYTES,
+        "ram_bytes": bare.ram_bytes + _ALIGNMENT_BYTES,
+        "kernels": kernels,
+    }
+
+
+def refresh() -> None:
+    table = {"format": FORMAT, "forms": {form(target): measure(target) for target in TARGETS}}
+    text = json.dumps(table, indent=1).replace("\n     ", " ").replace("\n    }", " }")
+    with atomic_output(CODE_SIZES) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    refresh()

@@ -1,0 +1,140 @@
+"""`brownout estimate`."""
+
+import math
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from brownout.cli import _options as options
+from brownout.cli._output import note, print_json, print_table
+from brownout.errors import DoesNotFitError, InputError
+from brownout.units import format_quantity
+
+if TYPE_CHECKING:
+    from brownout.budget import Budget
+
+
+def command(
+    model: options.Model,
+    train: options.Train = False,
+    loss: options.Loss = None,
+    lr: options.Rate = None,
+    layers: options.Layers = None,
+    biases_only: options.BiasesOnly = False,
+    targets: options.Targets = None,
+    head: options.Head = None,
+    classes: options.Classes = None,
+    calibration: options.Calibration = None,
+    capacitor: options.Capacitor = None,
+    slicing: options.Slicing = True,
+    harvest: options.Harvest = None,
+    load_ohm: options.LoadOhm = None,
+    samples: Annotated[
+        int | None, Option(min=1, help="The length of the run that --harvest is timed for.")
+    ] = None,
+    device: options.Device = None,
+    predictor: options.Predictor = None,
+    json: options.Json = False,
+) -> None:
+    """Predict a network's energy and memory, and judge whether it fits."""
+    from brownout.budget import forecast
+    from brownout.device.harvest import load_harvest
+    from brownout.workflows.estimate import estimate
+    from brownout.workflows.network import Learning
+
+    learning = Learning(train, loss, lr, layers, biases_only, targets, head, classes)
+    budget = estimate(
+        model,
+        train=learning.training(),
+        head=learning.online_head(),
+        capacitor=capacitor,
+        device=device,
+        predictor=predictor,
+        calibration=calibration,
+        slicing=slicing,
+    )
+    if harvest and not budget.device.capacitor:
+        raise InputError("--harvest needs a capacitor. Give --capacitor, or one in --device.")
+    result = _summary(budget)
+    if harvest:
+        source = load_harvest(harvest, load_ohm)
+        for remark in source.notes:
+            note(remark)
+        seconds = forecast(budget, source, samples).sample_s if budget.feasible else math.inf
+        result["time_per_sample_s"] = seconds if math.isfinite(seconds) else None
+    if json:
+        print_json(result)
+    elif budget.shortage:
+        raise DoesNotFitError(budget.shortage)
+    else:
+        _show(result)
+    if budget.reason:
+        note(f"not feasible: {budget.reason}")
+
+
+def _summary(budget: "Budget") -> dict[str, Any]:
+    result = {
+        "source": budget.predictor.source,
+        "steps": [
+            {
+                "name": step.name,
+                "op": step.op,
+                "direction": step.direction,
+                "energy_j": price.energy_j,
+                "upper_j": price.upper_j,
+                "flags": price.flags,
+            }
+            for step, price in zip(budget.plan.steps, budget.prices, strict=True)
+        ],
+        "energy_j": budget.energy_j,
+        "ram_bytes": budget.ram_bytes,
+        "flash_bytes": budget.flash_bytes,
+        "fram_bytes": budget.fram_bytes,
+        "feasible": budget.feasible,
+        "reason": budget.reason or None,
+    }
+    if budget.device.capacitor:
+        result |= {
+            "usable_j": budget.device.capacitor.usable_j,
+            "deciding_step": budget.deciding.name,
+            "deciding_j": budget.deciding.charge.upper_j,
+            "smallest_capacitor_f": budget.smallest_f,
+            "redo_samples": budget.redo_samples,
+        }
+    return result
+
+
+def _show(result: dict[str, Any]) -> None:
+    def joules(value: float) -> str:
+        return format_quantity(value, "J")
+
+    rows = [
+        (
+            s["name"],
+            s["op"],
+            s["direction"],
+            joules(s["energy_j"]),
+            joules(s["upper_j"]),
+            *s["flags"],
+        )
+        for s in result["steps"]
+    ]
+    where = "the virtual bench (emulated)" if result["source"] == "virtual" else "hardware"
+    print_table(
+        ("step", "op", "direction", "energy", "at most"),
+        [(*row[:4], " ".join(row[4:])) for row in rows],
+        f"Predicted from costs measured on {where}",
+    )
+    facts = [("energy per sample", joules(result["energy_j"]))]
+    facts += [(m, f"{result[f'{m.lower()}_bytes']:,} bytes") for m in ("RAM", "flash", "FRAM")]
+    if "usable_j" in result:
+        facts += [
+            ("one charge", joules(result["usable_j"])),
+            ("deciding step", f"{result['deciding_step']}, {joules(result['deciding_j'])}"),
+            ("smallest capacitor", format_quantity(result["smallest_capacitor_f"], "F")),
+            ("samples that a cut may undo", str(result["redo_samples"])),
+        ]
+    if "time_per_sample_s" in result:
+        seconds = result["time_per_sample_s"]
+        facts.append(("time per sample", format_quantity(seconds, "s") if seconds else "never"))
+    print_table(("feasible", "yes" if result["feasible"] else "no"), facts)

@@ -1,0 +1,197 @@
+"""What a checkpoint must save and a restore must read, at any point of a plan.
+
+A set of blocks of the arena is an integer with one bit for each. A byte of a tensor is alive once
+it has been written and for as long as a later step reads it; the state buffers are always alive.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from brownout.abi.model import BLOCK_BYTES
+from brownout.ir import Buffer, Operand, Step, reads, writes
+from brownout.plan.plan import Plan
+
+_Hull = tuple[int, int]
+_NOTHING = (1 << 32, 0)
+
+
+class Traffic(NamedTuple):
+    """The blocks that matter to one slice."""
+
+    touched: int
+    restored: int
+    """Those that are touched and alive before it, and so are read after a boot."""
+    changed: int
+    """Those that it writes and that are alive after it."""
+    dying: int
+
+
+@dataclass
+class _Use:
+    """One call's operands in one buffer, and what other calls write before it and read after."""
+
+    address: int
+    is_state: bool
+    operands: list[Operand]
+    written: _Hull = _NOTHING
+    needed: _Hull = _NOTHING
+
+    def spans(self, begin: int, end: int) -> tuple[_Hull, _Hull]:
+        """Return the hulls of what a range of units reads, and writes."""
+        read = written = _NOTHING
+        for operand in self.operands if begin < end else ():
+            span = operand.region(begin, end)[1:]
+            if operand.reads:
+                read = _join(read, span)
+            if operand.writes:
+                written = _join(written, span)
+        return read, written
+
+    def blocks(self, start: int, stop: int) -> int:
+        return _blocks(self.address + start, self.address + stop)
+
+    def alive(self, written: _Hull, needed: _Hull) -> int:
+        written, needed = _join(self.written, written), _join(self.needed, needed)
+        return self.blocks(max(written[0], needed[0]), min(written[1], needed[1]))
+
+
+@dataclass
+class Stage:
+    """A call of the runtime's table. `step` is None for taking the sample and giving the result."""
+
+    step: Step | None
+    """The whole step, even where the plan has it in slices."""
+    slices: list[tuple[int, int]]
+    _uses: dict[Buffer, _Use]
+    is_intake: bool = False
+    _bystanders: int = 0
+    _whole: Traffic = Traffic(0, 0, 0, 0)
+
+    @property
+    def name(self) -> str:
+        if self.step:
+            return self.step.name
+        return "taking the sample" if self.is_intake else "giving the result"
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        return self.slices[0][0], self.slices[-1][1]
+
+    def traffic(self, begin: int, end: int) -> Traffic:
+        """Return the traffic of units `begin` up to `end`, whether or not the plan cuts there."""
+        first, last = self.bounds
+        if (begin, end) == (first, last):
+            return self._whole
+        touched = written = 0
+        before = after = self._bystanders
+        for use in self._uses.values():
+            reading, writing = use.spans(begin, end)
+            written |= use.blocks(*writing)
+            touched |= use.blocks(*reading) | written
+            if not use.is_state:
+                before |= use.alive(use.spans(first, begin)[1], use.spans(begin, last)[0])
+                after |= use.alive(use.spans(first, end)[1], use.spans(end, last)[0])
+        return Traffic(touched, touched & before, written & after, before & ~after)
+
+
+def block_count(plan: Plan) -> int:
+    return -(-plan.ram_bytes // BLOCK_BYTES)
+
+
+def state_blocks(plan: Plan) -> int:
+    return _blocks(0, plan.state_bytes)
+
+
+def stages(plan: Plan) -> list[Stage]:
+    """Return the taking of the sample, each step, and the giving of the result."""
+    found = list(_stages(plan))
+    found[0].is_intake = True
+    spans = [{buffer: use.spans(*s.bounds) for buffer, use in s._uses.items()} for s in found]
+    needed: dict[Buffer, _Hull] = {}
+    for stage, span in zip(reversed(found), reversed(spans), strict=True):
+        for buffer, use in stage._uses.items():
+            use.needed = needed.get(buffer, _NOTHING)
+            needed[buffer] = _join(use.needed, span[buffer][0])
+
+    hulls: dict[Buffer, _Hull] = {}
+    alive: dict[Buffer, int] = {}
+    before = state = state_blocks(plan)
+    for stage, span in zip(found, spans, strict=True):
+        for buffer in stage._uses:
+            alive.pop(buffer, None)
+        after = stage._bystanders = reduce(or_, alive.values(), state)
+        touched = written = 0
+        for buffer, use in stage._uses.items():
+            reading, writing = span[buffer]
+            written |= use.blocks(*writing)
+            touched |= use.blocks(*reading) | written
+            if not use.is_state:
+                use.written = hulls.get(buffer, _NOTHING)
+                hulls[buffer] = _join(use.written, writing)
+                if blocks := use.alive(writing, _NOTHING):
+                    alive[buffer] = blocks
+                    after |= blocks
+        stage._whole = Traffic(touched, touched & before, written & after, before & ~after)
+        before = after
+    return found
+
+
+def ranges(blocks: int) -> Iterator[tuple[int, int]]:
+    """Yield the first block of each run in a set, and the block after its last."""
+    edges = blocks ^ (blocks << 1)
+    while edges:
+        start = edges & -edges
+        edges ^= start
+        stop = edges & -edges
+        edges ^= stop
+        yield start.bit_length() - 1, stop.bit_length() - 1
+
+
+def range_count(blocks: int) -> int:
+    return (blocks & ~(blocks << 1)).bit_count()
+
+
+def _stages(plan: Plan) -> Iterator[Stage]:
+    def stage(step: Step | None, slices: list[tuple[int, int]], operands: list[Operand]) -> Stage:
+        uses: dict[Buffer, _Use] = {}
+        for operand in operands:
+            buffer = operand.buffer
+            # The control block is saved with every commit.
+            if buffer.space in ("state", "tensor") and buffer is not plan.control:
+                if buffer not in uses:
+                    uses[buffer] = _Use(plan.addresses[buffer], buffer.space == "state", [])
+                uses[buffer].operands.append(operand)
+        return Stage(step, slices, uses)
+
+    yield stage(None, [(0, 1)], [writes(b) for b in (plan.input, plan.targets) if b])
+    groups: list[list[Step]] = []
+    for step in plan.steps:
+        last = groups[-1][-1] if groups else None
+        if last and last.operands is step.operands and last.end == step.begin:
+            groups[-1].append(step)
+        else:
+            groups.append([step])
+    for group in groups:
+        whole = group[0] if len(group) == 1 else _joined(group)
+        yield stage(whole, [(s.begin, s.end) for s in group], list(whole.operands.values()))
+    yield stage(None, [(0, 1)], [reads(plan.output)])
+
+
+def _joined(slices: list[Step]) -> Step:
+    name = slices[0].name.removesuffix(f"[{slices[0].begin}:{slices[0].end}]")
+    return replace(slices[0], name=name, end=slices[-1].end)
+
+
+def _join(one: _Hull, other: _Hull) -> _Hull:
+    if other[0] >= other[1]:
+        return one
+    return (one[0] if one[0] < other[0] else other[0], one[1] if one[1] > other[1] else other[1])
+
+
+def _blocks(start: int, stop: int) -> int:
+    if start >= stop:
+        return 0
+    return (1 << -(-stop // BLOCK_BYTES)) - (1 << max(start, 0) // BLOCK_BYTES)

@@ -1,0 +1,31 @@
+"""What a network would cost, without building or running it."""
+
+from brownout.budget import Budget, assess
+from brownout.device import Capacitor, Device, load_device, project_defaults
+from brownout.energy import Predictor
+from brownout.files import StrPath
+from brownout.graph import Model
+from brownout.plan import Head, Training
+from brownout.workflows.network import plan_network
+
+
+def estimate(
+    model: Model,
+    *,
+    train: bool | Training | None = False,
+    head: Head | str | None = None,
+    capacitor: Capacitor | str | None = None,
+    device: Device | StrPath | None = None,
+    predictor: Predictor | StrPath | None = None,
+    calibration: StrPath | None = None,
+    slicing: bool = True,
+) -> Budget:
+    """Price a network, and judge whether it fits the device's memories and its capacitor.
+
+    `device` and `predictor` default to those under `[tool.brownout]`, and then to the packaged ones.
+    """
+    described = load_device(device, capacitor)
+    if not isinstance(predictor, Predictor):
+        predictor = Predictor.load(predictor or project_defaults().predictor)
+    plan = plan_network(model, described, train, head, calibration)
+    return assess(plan, described, predictor, slicing)

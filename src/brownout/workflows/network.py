@@ -1,0 +1,76 @@
+"""From a user's options to a plan, the same way for every command."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from brownout.data.arrays import load_array
+from brownout.device import Device
+from brownout.errors import InputError
+from brownout.files import StrPath
+from brownout.graph import Model, load_graph
+from brownout.plan import Head, Plan, Training, head_named, make_plan
+
+_LOSSES = {"mse": "mse", "cross_entropy": "cross_entropy", "crossentropy": "cross_entropy"}
+
+
+@dataclass(frozen=True)
+class Learning:
+    """The command line's options on learning, as typed."""
+
+    train: bool = False
+    loss: str | None = None
+    lr: float | None = None
+    layers: str | None = None
+    biases_only: bool = False
+    targets: StrPath | None = None
+    """An NPY file of targets or of labels, or only the word `given` or `label`."""
+    head: str | None = None
+    classes: int | None = None
+
+    def training(self) -> Training | None:
+        settings: dict[str, Any] = {}
+        if self.loss is not None:
+            loss = self.loss.lower().replace("-", "_")
+            settings["loss"] = _LOSSES.get(loss, loss)
+        if self.lr is not None:
+            settings["learning_rate"] = self.lr
+        if self.layers is not None and self.layers.lower() != "all":
+            names = tuple(name.strip() for name in self.layers.split(","))
+            settings["layers"] = int(self.layers) if self.layers.isdecimal() else names
+        if self.biases_only:
+            settings["biases_only"] = True
+        if self.train:
+            return Training(target=self._target(settings.get("loss")), **settings)
+        if settings or (self.targets is not None and self.head is None):
+            raise InputError("--loss, --lr, --layers, --biases-only and --targets need --train.")
+        return None
+
+    def online_head(self) -> Head | None:
+        if self.head is None:
+            if self.classes is not None:
+                raise InputError("--classes needs --head classifier or --head softmax.")
+            return None
+        return (
+            head_named(self.head) if self.classes is None else head_named(self.head, self.classes)
+        )
+
+    def _target(self, loss: str | None) -> Any:
+        if self.targets is None:
+            return "input"
+        if str(self.targets) in ("given", "label"):
+            return str(self.targets)
+        values = load_array(self.targets, "file of targets")
+        one_each = values.ndim < 2 or values.size == len(values)
+        return "label" if loss == "cross_entropy" and one_each else "given"
+
+
+def plan_network(
+    model: Model,
+    device: Device,
+    train: bool | Training | None = False,
+    head: Head | str | None = None,
+    calibration: StrPath | None = None,
+) -> Plan:
+    training = Training() if train is True else train or None
+    online = head_named(head) if isinstance(head, str) else head
+    return make_plan(load_graph(model, calibration), device.target, training, online)
