@@ -1,10 +1,10 @@
 """The whole board: it runs firmware through sleep, resets and losses of power."""
 
 import math
-from collections import deque
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from brownout.device.cuts import Cut
 from brownout.emulator.cpu import Cpu
 from brownout.emulator.machine import CPU_HZ, Machine
 from brownout.emulator.peripherals.base import Interrupter, Peripheral
@@ -16,9 +16,8 @@ from brownout.emulator.peripherals.spim import FramWires, Spim
 from brownout.emulator.peripherals.system import RESET_BY_SOFTWARE, Nvmc, System
 from brownout.emulator.peripherals.uarte import Uarte
 from brownout.emulator.profile import Profile
+from brownout.emulator.supply import EventKind
 from brownout.toolchain import Wiring
-
-CutUnit = Literal["cycle", "fram_byte", "second"]
 
 OUTAGE_S = 1e-3
 """How long the power stays away after a cut."""
@@ -42,9 +41,15 @@ class Window(NamedTuple):
     flash_reads: int
 
 
-class Chip:
-    """`cuts` are still to come. Each counts from when it is queued or the one before has ended."""
+class Loss(NamedTuple):
+    """Where the power failed: the code, what was going on, and the FRAM writes since the boot."""
 
+    address: int
+    activity: EventKind | None
+    fram_bytes: int
+
+
+class Chip:
     def __init__(self, profile: Profile, wiring: Wiring, steady_v: float) -> None:
         machine = self.machine = Machine(profile, wiring, steady_v, self._run_out)
         self.cpu = Cpu(machine.memory, machine.bus, profile, self._access)
@@ -63,7 +68,8 @@ class Chip:
         self._parts: list[Peripheral] = [*sources, *ports, self._core, Nvmc(machine, self.cpu)]
         self.switched_on = False
         self.boots = self.power_cycles = self.cuts_made = 0
-        self.cuts: deque[tuple[CutUnit, float]] = deque()
+        self.last_loss = Loss(0, None, 0)
+        self._written_at_boot = 0
         self.windows: list[Window] = []
         self.edges_s: list[float] = []
         self.marker_is_high = False
@@ -110,6 +116,9 @@ class Chip:
         machine = self.machine
         if machine.powered:
             machine.powered = False
+            written = self.wires.fram.written_bytes - self._written_at_boot
+            activity = "step" if self.marker_is_high else self.wires.activity
+            self.last_loss = Loss(self.cpu.place, activity, written)
             self._interrupt()
             machine.memory.scramble(machine.random)
             self._off_from_s = machine.now
@@ -121,26 +130,23 @@ class Chip:
         self.power_cycles += self._ran_out
         self._ran_out = False
         self.wires.fram.power_up(machine.now)
+        self._written_at_boot = self.wires.fram.written_bytes
         self._boot()
-        self.arm_cut()
 
-    def arm_cut(self) -> None:
-        """Begin to count towards the next cut, unless that has begun."""
-        if self.cuts and min(self._cut_cycle, self._cut_s, self.wires.cut_at_byte) == math.inf:
-            unit, count = self.cuts[0]
-            if unit == "cycle":
-                self._cut_cycle = self.cpu.core.cycles + count
-            elif unit == "second":
-                self._cut_s = self.machine.now + count
-            else:
-                self.wires.cut_at_byte = self.wires.fram.written_bytes + count
-
-    def disarm_cut(self) -> None:
+    def arm(self, cut: Cut | None) -> None:
+        """Begin to count towards a cut, in place of any other."""
         self._cut_cycle = self._cut_s = self.wires.cut_at_byte = math.inf
+        if cut is None:
+            return
+        if cut.unit == "cycle":
+            self._cut_cycle = self.cpu.core.cycles + cut.count
+        elif cut.unit == "second":
+            self._cut_s = self.machine.now + cut.count
+        else:
+            self.wires.cut_at_byte = self.wires.fram.written_bytes + cut.count
 
     def _cut(self) -> None:
-        self.disarm_cut()
-        self.cuts.popleft()
+        self.arm(None)
         self.cuts_made += 1
         self.lose_power()
         self._off_until_s = self.machine.now + OUTAGE_S

@@ -4,26 +4,15 @@ import math
 from array import array
 from collections.abc import Callable
 from random import Random
-from typing import Literal, NamedTuple
 
 from brownout.emulator.bus import Bus
 from brownout.emulator.memory import Memory
 from brownout.emulator.profile import Profile
-from brownout.emulator.supply import Store
+from brownout.emulator.supply import Event, EventKind, Timeline
 from brownout.toolchain import Wiring
 
 CPU_HZ = 64e6
 NOMINAL_V = 3.0
-
-EventKind = Literal["step", "fram_write", "fram_read", "outage"]
-
-
-class Event(NamedTuple):
-    """A `step` is a time with the marker high, and an `outage` one without power."""
-
-    kind: EventKind
-    start_s: float
-    end_s: float
 
 
 class Machine:
@@ -39,7 +28,7 @@ class Machine:
         self.random = Random(0)
         self.now = 0.0
         self.steady_v = steady_v
-        self.store: Store | None = None
+        self.store: Timeline | None = None
         self.powered = False
         self.dcdc = False
         self.pend: Callable[[int], None] = lambda irq: None
@@ -49,7 +38,6 @@ class Machine:
         """The part of `energy_j` that went while the CPU slept and no DMA ran."""
         self.segments: array[float] | None = None
         """While a meter listens: the end, current and voltage of each stretch of time."""
-        self.events: list[Event] = []
         self.due_s = math.inf
         self._on_empty = on_empty
         self._timers: dict[object, tuple[float, Callable[[], object]]] = {}
@@ -95,8 +83,10 @@ class Machine:
 
     def log(self, kind: EventKind, start_s: float) -> None:
         """Note something that ends now. On steady power nobody asks."""
-        if self.store:
-            self.events.append(Event(kind, start_s, self.now))
+        if store := self.store:
+            tagged = kind == "step" and store.tag_address is not None
+            tag = self.memory.word(store.tag_address or 0) if tagged else 0
+            store.events.append(Event(kind, max(start_s, store.times_s[0]), self.now, tag))
 
     def load(self, cpu_a: float) -> tuple[float, float]:
         """Return the board's load as constant watts and constant amperes."""

@@ -3,6 +3,7 @@
 import math
 from array import array
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from brownout.device import Capacitor
 from brownout.device.harvest import Harvest
@@ -39,13 +40,30 @@ class Supply:
             )
 
 
-class Store:
-    """The state of a supply. `times_s` and `volts` sketch its voltage."""
+EventKind = Literal["step", "fram_write", "fram_read", "outage"]
 
-    def __init__(self, supply: Supply, now_s: float) -> None:
+
+class Event(NamedTuple):
+    """A `step` is a time with the marker high, and an `outage` one without power."""
+
+    kind: EventKind
+    start_s: float
+    end_s: float
+    tag: int
+
+
+class Timeline:
+    """A supply in use: its state, its events, and a sketch of its voltage in `times_s` and `volts`.
+
+    The tag of a step is the word that lay at `tag_address` when the step ended.
+    """
+
+    def __init__(self, supply: Supply, now_s: float, tag_address: int | None = None) -> None:
         capacitor = supply.capacitor
         self.supply = supply
-        self.start_s = now_s
+        self.tag_address = tag_address
+        self.events: list[Event] = []
+        self.start_s = self.end_s = now_s
         self._half_farads = capacitor.least_f / 2
         self.full_j = self._half_farads * capacitor.on_v**2
         self.empty_j = self._half_farads * capacitor.off_v**2
@@ -99,6 +117,7 @@ class Store:
             self._log(now, self._log_v)
             if stops:
                 break
+        self.end_s = now
         return now
 
     def _log(self, now_s: float, least_change_v: float) -> None:

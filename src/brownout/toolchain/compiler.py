@@ -77,7 +77,8 @@ def compile_object(
         arguments = ("clang", *flags, *system, *folders, "-c", main, "-o", output)
         _run(f"compiling {source.name}", folder, *arguments)
 
-    key = [_version(), *flags, *(unit.text for unit in units), *blobs, *blobs.values()]
+    texts = (unit.text for unit in units)
+    key: list[str | bytes] = [_version(), *flags, *texts, *blobs, *blobs.values()]
     return cached_file(f"{Path(source.name).stem}.o", key, make)
 
 
@@ -108,7 +109,12 @@ def link(
         inputs = (path.resolve() for path in objects)
         _run("linking", output.parent, "cc", *machine, *options, *inputs, "-o", output)
 
-    key = [_version(), *machine, entry, *map(Path.read_bytes, (script, *objects))]
+    key: list[str | bytes] = [
+        _version(),
+        *machine,
+        entry,
+        *map(Path.read_bytes, (script, *objects)),
+    ]
     return cached_file("image.elf", key, make)
 
 

@@ -1,7 +1,7 @@
 """A board that exists only in the emulator, and the things that only such a board can tell."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brownout.bench.protocols import Identity
-from brownout.emulator.chip import Chip, CutUnit, Window
-from brownout.emulator.machine import NOMINAL_V, Event
+from brownout.device.cuts import Cut
+from brownout.emulator.chip import Chip, Window
+from brownout.emulator.machine import NOMINAL_V
 from brownout.emulator.memory import FICR, FLASH_BYTES, RAM, VARIANT
 from brownout.emulator.peripherals.system import RESET_BY_PIN
 from brownout.emulator.profile import STOCK, load_profile
-from brownout.emulator.supply import Store, Supply
+from brownout.emulator.supply import Supply, Timeline
 from brownout.errors import BenchError, FirmwareError, InputError
 from brownout.files import StrPath
 from brownout.toolchain import Elf, Wiring, read_elf
@@ -66,19 +67,20 @@ class VirtualBoard:
         self.seed = seed
         self.chip = Chip(self.profile, wiring, steady_v)
         self.elf: Elf | None = None
+        self.timeline: Timeline | None = None
+        """What happened on the capacitor that was connected last."""
         self._machine = self.chip.machine
         self._fault: FirmwareError | None = None
         self.connect(supply)
 
     def identity(self) -> Identity:
         variant = self._machine.memory.word(FICR + 0x104)
-        source = "virtual" if variant == VARIANT else "hardware"
-        return Identity(source, f"virtual-{self.profile.name}")
+        name = f"virtual-{self.profile.name}"
+        return Identity("virtual" if variant == VARIANT else "hardware", name)
 
     def flash(self, elf: Path) -> None:
         """Program the image and power the board up afresh. The FRAM keeps its contents."""
         image, machine = read_elf(elf), self._machine
-        self.cancel_cuts()
         self.power(False)
         if self.elf is None or image.segments != self.elf.segments:
             machine.memory.program(image)
@@ -134,41 +136,39 @@ class VirtualBoard:
             self.chip.run(self._machine.now + timeout_s, done)
         return bool(done())
 
-    def connect(self, supply: Supply | None) -> None:
-        """Change to a capacitor, or back to steady power, and start a new log of events.
+    def connect(self, supply: Supply | None, *, tag_address: int | None = None) -> None:
+        """Change to a capacitor, which starts a new `timeline`, or back to steady power.
 
         A board that is on stays on if the capacitor starts above its off voltage.
         """
         machine = self._machine
-        machine.store = Store(supply, machine.now) if supply else None
-        if machine.store and machine.store.energy_j <= machine.store.empty_j:
+        store = machine.store = Timeline(supply, machine.now, tag_address) if supply else None
+        self.timeline = store or self.timeline
+        if store and store.energy_j <= store.empty_j:
             self.chip.lose_power()
-        machine.events = []
 
-    def queue_cuts(self, cuts: Iterable[tuple[CutUnit, float]]) -> None:
-        """Cut the power after so many cycles, FRAM bytes written, or seconds, each for 1 ms.
+    def run_to_cut(self, cut: Cut, timeout_s: float, *, unless_it_speaks: bool = False) -> bool:
+        """Run until `cut` and the boot after it. Tell whether it came before the time was up.
 
-        The first counts from now, and each other from the boot after the one before.
+        What the board sent before the cut is dropped. `unless_it_speaks` gives up if it sends.
         """
-        self.chip.cuts.extend(cuts)
-        if self._machine.powered:
-            self.chip.arm_cut()
-
-    def cancel_cuts(self) -> int:
-        """Drop the cuts that have not come, and return how many they were."""
-        left = len(self.chip.cuts)
-        self.chip.cuts.clear()
-        self.chip.disarm_cut()
-        return left
+        chip, made = self.chip, self.chip.cuts_made
+        output = chip.uart.output
+        chip.arm(cut)
+        try:
+            self.run_until(
+                lambda: chip.cuts_made > made or (unless_it_speaks and output), timeout_s
+            )
+        finally:
+            chip.arm(None)
+        if chip.cuts_made == made:
+            return False
+        output.clear()
+        return self.run_until(lambda: self._machine.powered, timeout_s)
 
     @property
     def windows(self) -> list[Window]:
         return self.chip.windows
-
-    @property
-    def events(self) -> list[Event]:
-        """What has happened since a capacitor was connected."""
-        return self._machine.events
 
     @property
     def fram(self) -> bytearray:

@@ -44,9 +44,8 @@ class CoreRegisters(Peripheral):
             self.add(f"IPR[{word}]", 0xE400 + 4 * word)
         self.add("CPUID", 0xED00, reset=0x410F_C241, effect="refused")
         self._vectors = self.add("VTOR", 0xED08)
-        self.add(
-            "AIRCR", 0xED0C, write=lambda value: value & 0xFFFF_0004 == 0x05FA_0004 and reset()
-        )
+        self._reset_chip = reset
+        self.add("AIRCR", 0xED0C, write=self._request)
         self._control = self.add("SCR", 0xED10)
         for name, offset in ("SHPR1", 0x18), ("SHPR2", 0x1C), ("SHPR3", 0x20), ("SHCSR", 0x24):
             self.add(name, 0xED00 + offset)
@@ -124,6 +123,10 @@ class CoreRegisters(Peripheral):
         engine.reg_write(arm.UC_ARM_REG_SP, frame + _FRAME.size + (4 if status & _PADDED else 0))
         self._active, self._signalled = None, True
         cpu.core.cycles += _RETURN_CYCLES
+
+    def _request(self, value: int) -> None:
+        if value & 0xFFFF_0004 == 0x05FA_0004:
+            self._reset_chip()
 
     def _pend(self, irq: int) -> None:
         pending, bit = self._pending[irq // 32], 1 << irq % 32

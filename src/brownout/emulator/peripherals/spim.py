@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 
 from brownout.emulator.fram import Fram
-from brownout.emulator.machine import EventKind, Machine
+from brownout.emulator.machine import Machine
 from brownout.emulator.peripherals.base import DISCONNECTED, Channel, DmaBlock
 from brownout.emulator.peripherals.gpio import Port
 from brownout.emulator.peripherals.system import System
+from brownout.emulator.supply import EventKind
 from brownout.errors import FirmwareError
 
-_MHZ = {0x0200_0000 << n: 0.125 * 2**n for n in range(7)}
+_MHZ: dict[int, float] = {0x0200_0000 << n: 0.125 * 2**n for n in range(7)}
 _FAST_MHZ = {**_MHZ, 0x0A00_0000: 16.0, 0x1400_0000: 32.0}
 _MODES = (0, 6)
 """CONFIG for the SPI modes 0 and 3, with the highest bit first."""
@@ -30,10 +31,14 @@ class FramWires:
         port, pin = divmod(machine.wiring.cs_pin, 32)
         ports[port].connect(pin, self.set_cs, pulled_up=True)
 
+    @property
+    def activity(self) -> EventKind | None:
+        return _LOGGED.get(self.fram.opcode) if self.fram.selected else None
+
     def set_cs(self, high: bool) -> None:
         fram, machine = self.fram, self._machine
-        if high and fram.selected and fram.opcode in _LOGGED:
-            machine.log(_LOGGED[fram.opcode], self._selected_s)
+        if high and (activity := self.activity):
+            machine.log(activity, self._selected_s)
         self._selected_s = machine.now
         fram.select(not high, machine.now)
         self.draw()

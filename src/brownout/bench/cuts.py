@@ -1,0 +1,233 @@
+"""Cuts a board's power on purpose, and checks that a network's results do not change."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from brownout.abi.fram import MAPS_START
+from brownout.bench.playback import Played, await_end, read_results
+from brownout.bench.protocols import Board
+from brownout.bench.saved import Read, read_saved
+from brownout.bench.session import Session
+from brownout.bench.virtual import VirtualBoard
+from brownout.bench.workload import Data, Network, prepare
+from brownout.build import Image, Tape, build_image
+from brownout.device import Device
+from brownout.device.cuts import Cut
+from brownout.errors import BenchError, FirmwareError, InputError
+from brownout.plan import Head, Training
+from brownout.toolchain import Wiring
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+_STOCK = Device()
+_WIRING = Wiring()
+_OFF_S = 0.02
+_BOOT_S = 0.05
+"""A board that has had power for this long has surely counted its boot."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome(Played):
+    """A finished run. `cuts` are those that came; the run may end before the last ones do.
+
+    `cycles` and `fram_bytes` are 0 on hardware, which cannot count them.
+    """
+
+    cuts: tuple[Cut, ...]
+    duration_s: float
+    cycles: int
+    fram_bytes: int
+
+
+class PowerCuts:
+    """Cuts the power of any Board. `off_s` is how long it stays away after a cut by time."""
+
+    def __init__(
+        self, board: Board, device: Device = _STOCK, wiring: Wiring = _WIRING, off_s: float = _OFF_S
+    ) -> None:
+        self.board, self.device, self.wiring, self.off_s = board, device, wiring, off_s
+        self.virtual = board if isinstance(board, VirtualBoard) else None
+
+    def cut(
+        self, cut: Cut, *, timeout_s: float = 60.0, boots: Callable[[], int] | None = None
+    ) -> None:
+        """Let the firmware that is on the board run until `cut`, and power it up again.
+
+        `boots` asks the firmware for its count of boots, which must then have risen. On hardware
+        that is the only proof that the chip lost power, as debug and serial pins can feed it.
+        """
+        before = boots() if boots else 0
+        if not self.try_cut(cut, timeout_s):
+            raise FirmwareError(f"the firmware did not reach {cut} in {timeout_s:.3g} s.")
+        if boots and boots() == before:
+            raise _not_confirmed(1, 0)
+
+    def try_cut(self, cut: Cut, timeout_s: float, *, unless_it_speaks: bool = False) -> bool:
+        """Like `cut`, but tell whether the cut came. What the board sent before it is dropped."""
+        board, virtual = self.board, self.virtual
+        if cut.unit == "second":
+            board.sleep(cut.count)
+            board.power(False)
+            while board.read(4096, self.off_s):
+                pass
+            board.power(True)
+            return True
+        if virtual is None:
+            raise InputError(f"{cut} needs the virtual board. On this one, use Cut.after(seconds).")
+        return virtual.run_to_cut(cut, timeout_s, unless_it_speaks=unless_it_speaks)
+
+    def trial(
+        self,
+        model: Network,
+        inputs: Data | Tape,
+        *,
+        train: bool | Training = False,
+        head: Head | None = None,
+        targets: Data | None = None,
+        timeout_s: float = 60.0,
+    ) -> "Trial":
+        """Build an image that works through `inputs` by itself, checkpoints and all.
+
+        The arguments are those of `Bench.measure`. `timeout_s` bounds a run without cuts.
+        """
+        tape = inputs if isinstance(inputs, Tape) else None
+        samples = inputs.inputs if isinstance(inputs, Tape) else inputs
+        work = prepare(
+            model, self.device.target, train=train, head=head, inputs=samples, targets=targets
+        )
+        tape = tape or Tape(work.inputs, work.targets, work.labels)
+        image = build_image([work.plan], self.device, self.wiring, tape=tape)
+        return Trial(self, image, len(tape), timeout_s)
+
+
+class Trial:
+    """One network and its samples, to be run again and again from the factory state."""
+
+    def __init__(self, cutter: PowerCuts, image: Image, samples: int, timeout_s: float) -> None:
+        self.image = image
+        self._cutter, self._samples, self._timeout_s = cutter, samples, timeout_s
+        self._board, self._virtual = cutter.board, cutter.virtual
+
+    @cached_property
+    def reference(self) -> Outcome:
+        """The run without cuts."""
+        return self.run(())
+
+    def schedules(self, most_cuts: int = 8) -> "SearchStrategy[tuple[Cut, ...]]":
+        """Return a Hypothesis strategy for cuts within a run, of the kinds that the board takes."""
+        from brownout.strategies.cuts import cut_schedules
+
+        whole = self.reference
+        return cut_schedules(
+            cycles=whole.cycles,
+            fram_bytes=whole.fram_bytes,
+            duration_s=whole.duration_s if self._virtual else max(whole.duration_s, 4 * _BOOT_S),
+            most_cuts=most_cuts,
+        )
+
+    def run(self, cuts: Sequence[Cut]) -> Outcome:
+        """Run to the end under `cuts`, confirm them by the count of boots, and clear the FRAM."""
+        board, virtual, image = self._board, self._virtual, self.image
+        self._erase(guarded=True)
+        try:
+            board.flash(image.elf)
+            before, made = self._counters(), []
+            for cut in cuts:
+                if not self._cutter.try_cut(cut, self._timeout_s, unless_it_speaks=True):
+                    break
+                made.append(cut)
+            await_end(board, image, self._timeout_s)
+            seconds, boots, cycles, written = np.subtract(self._counters(), before).tolist()
+            read = self._reader()
+            results, saved = read_results(read, image, self._samples), read_saved(read, image)
+        finally:
+            self._erase(guarded=False)
+        if made and not virtual:
+            # A boot that is cut short may not get as far as counting itself.
+            sure = sum(cut.count >= _BOOT_S for cut in made)
+            if (counted := saved.reboots - self.reference.saved.reboots) < sure:
+                raise _not_confirmed(sure, counted)
+        elif virtual and boots < len(made):
+            raise _not_confirmed(len(made), int(boots))
+        return Outcome(*results, saved, tuple(made), seconds, int(cycles), int(written))
+
+    def check(self, cuts: Sequence[Cut]) -> Outcome:
+        """Run under `cuts`, and assert that outputs and learned state are those without them."""
+        __tracebackhide__ = True
+        expected, found = self.reference, self.run(cuts)
+        if differences := list(self._differences(expected, found)):
+            raise AssertionError(f"after {list(found.cuts)}, " + "; ".join(differences[:4]))
+        return found
+
+    def assert_survives(self, schedules: int = 50, *, seed: int = 0, most_cuts: int = 8) -> int:
+        """Check drawn schedules, and return the number of cuts made. A failure is shrunk."""
+        import hypothesis
+
+        __tracebackhide__ = True
+        made = []
+
+        @hypothesis.seed(seed)
+        @hypothesis.settings(
+            max_examples=schedules,
+            deadline=None,
+            database=None,
+            derandomize=False,
+            report_multiple_bugs=False,
+            suppress_health_check=list(hypothesis.HealthCheck),
+        )
+        @hypothesis.given(self.schedules(most_cuts))
+        def survives(cuts: tuple[Cut, ...]) -> None:
+            made.append(len(self.check(cuts).cuts))
+
+        survives()
+        return sum(made)
+
+    def _differences(self, expected: Outcome, found: Outcome) -> Iterator[str]:
+        for number in range(self._samples):
+            if found.outputs[number].tobytes() != expected.outputs[number].tobytes():
+                yield f"the output of sample {number} differs"
+            for name, value in expected.controls[number].items():
+                if repr(other := found.controls[number][name]) != repr(value):
+                    yield f"{name} of sample {number} is {other}, not {value}"
+        plan = self.image.plans[0]
+        for buffer, address in plan.addresses.items():
+            if address < plan.state_bytes and found.saved.read(buffer) != expected.saved.read(
+                buffer
+            ):
+                yield f"the saved {buffer.name} differs"
+
+    def _counters(self) -> tuple[float, int, int, int]:
+        virtual = self._virtual
+        counts = (
+            (virtual.boots, virtual.cycles, virtual.fram_written_bytes) if virtual else (0, 0, 0)
+        )
+        return self._board.now(), *counts
+
+    @cached_property
+    def _service(self) -> Image:
+        return build_image([], self._cutter.device, self._cutter.wiring)
+
+    def _reader(self) -> Read:
+        if virtual := self._virtual:
+            return lambda address, size: bytes(virtual.fram[address : address + size])
+        return Session(self._board, self._service).fram_read
+
+    def _erase(self, *, guarded: bool) -> None:
+        """Blank the runtime's region. If `guarded`, weights learned by someone else are refused."""
+        start, virtual = self.image.device.application.fram_start, self._virtual
+        if virtual and not (guarded and any(virtual.fram[start : start + MAPS_START])):
+            virtual.fram[start : start + MAPS_START] = bytes(MAPS_START)
+        else:
+            Session(self._board, self._service, erase=not guarded).fram_erase()
+
+
+def _not_confirmed(cuts: int, boots: int) -> BenchError:
+    return BenchError(
+        f"the power was cut {cuts} times, but the board booted only {boots} times. Something else "
+        "feeds the chip, or its capacitors outlast the cut: check the wiring, or raise `off_s`."
+    )
