@@ -1,4 +1,4 @@
-"""The operators. Each module here with an `OPERATOR` or `KERNELS` is found by its name."""
+"""The operators. Each module here with an `OPERATOR`, `KERNELS` or a `FORM` is found by its name."""
 
 import importlib
 import pkgutil
@@ -7,7 +7,9 @@ from functools import cache
 from types import ModuleType
 
 from brownout.device import Target
+from brownout.ir import DType
 from brownout.ops.base import Counts, Kernel, Operator, Params
+from brownout.ops.forms import Form
 
 
 @cache
@@ -23,6 +25,12 @@ def operators() -> Mapping[str, Operator]:
 
 
 @cache
+def onnx_forms() -> Mapping[str, Form]:
+    """Return how each `Layer.kind` is read from ONNX and written to it."""
+    return {m.FORM.kind: m.FORM for m in _modules().values() if hasattr(m, "FORM")}
+
+
+@cache
 def kernels() -> Mapping[str, Kernel]:
     """Return each kernel by its name."""
     groups = [operator.kernels for operator in operators().values()]
@@ -33,3 +41,9 @@ def kernels() -> Mapping[str, Kernel]:
 def loop_counts(kernel: str, params: Params, begin: int, end: int, target: Target) -> Counts:
     """Return the features in which the cost of one call is linear."""
     return {"calls": 1.0, **kernels()[kernel].counts(params, begin, end, target)}
+
+
+def reported_op(kind: str, op: str, dtype: DType) -> str:
+    """Return the name that reports show for a layer that ONNX calls `op`."""
+    named_as = "add" if op == "Add" else kind
+    return (dtype == "int8" and onnx_forms()[named_as].int8_op) or op

@@ -1,0 +1,62 @@
+"""Nodes whose results are known before any sample: weights in the making, and shape arithmetic."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from brownout.ops.forms import Constant, Node
+from brownout.ops.forms.node import MAX_ELEMENTS
+
+_UNFOLDABLE = ("Random", "Bernoulli", "Multinomial", "Loop", "Scan")
+
+
+def _read_constant(node: Node) -> Constant:
+    (name,) = node.attributes
+    if name not in ("value", "value_float", "value_floats", "value_int", "value_ints"):
+        raise node.unsupported(f"it holds a {name}")
+    return Constant(np.asarray(node.attr(name), np.float32 if "float" in name else None))
+
+
+def _read_shape(node: Node) -> Constant:
+    shape = node.operand(0).shape[node.attr("start") : node.attr("end")]
+    return Constant(np.array(shape, np.int64))
+
+
+READERS = {
+    "Constant": _read_constant,
+    "Shape": _read_shape,
+    "Size": lambda node: Constant(np.array(math.prod(node.operand(0).shape), np.int64)),
+}
+
+
+def evaluate(node: Node, proto: onnx.NodeProto, types: Sequence[onnx.TypeProto]) -> list[Constant]:
+    """Compute a node on constants, whose results will have `types`."""
+    from onnx.reference import ReferenceEvaluator
+
+    if node.op_type.startswith(_UNFOLDABLE):
+        raise node.unsupported("its result is not a fixed array")
+    for result in types:
+        # A size that depends on the data, as NonZero's does, is bounded by the input's.
+        sizes = [dim.dim_value or 1 for dim in result.tensor_type.shape.dim]
+        if math.prod(sizes) > MAX_ELEMENTS:
+            raise node.unsupported(f"it gives {math.prod(sizes):,} values, over {MAX_ELEMENTS:,}")
+    feeds = {
+        name: operand.real().astype(operand.dtype)
+        for name, operand in zip(proto.input, node.inputs, strict=True)
+        if isinstance(operand, Constant)
+    }
+    graph = onnx.helper.make_graph(
+        [proto],
+        "constant",
+        [onnx.helper.make_empty_tensor_value_info(name) for name in feeds],
+        [onnx.helper.make_empty_tensor_value_info(name) for name in proto.output],
+    )
+    try:
+        results = ReferenceEvaluator(graph, opsets={"": node.opset}).run(None, feeds)
+    except NotImplementedError as error:
+        raise node.unsupported("it cannot be computed ahead") from error
+    except RuntimeError as error:
+        raise ValueError(error) from error
+    return [Constant(np.asarray(result)) for result in results]

@@ -1,0 +1,154 @@
+"""Joins neighbouring layers, and settles which of them run in int8."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from brownout.ir import NO_CLAMP, Layer, Tensor, Weights
+from brownout.ops import onnx_forms, reported_op
+from brownout.ops.forms import Draft
+
+RELU = (0.0, math.inf)
+
+
+def fuse(draft: Draft, output: Tensor) -> tuple[Layer, ...]:
+    """Return the layers that compute `output`, each all int8 or all float32."""
+    fuser = _Fuser(_needed(draft.layers.values(), output), output)
+    draft.layers.clear()
+    for layer in fuser.kept.values():
+        layer = _settled(layer, draft)
+        draft.layers[layer.output.name] = layer
+    return tuple(draft.layers.values())
+
+
+def implied_clamp(layer: Layer) -> tuple[float, float]:
+    """Return the Relu that quantisers fold into an output whose lowest value means zero."""
+    quant = layer.output.quant
+    folded = quant and quant.zero_point == -128 and onnx_forms()[layer.kind].takes_clamp
+    return RELU if folded else NO_CLAMP
+
+
+def _needed(layers: Iterable[Layer], output: Tensor) -> list[Layer]:
+    names, needed = {output.name}, []
+    for layer in reversed(list(layers)):
+        if layer.output.name in names:
+            names.update(tensor.name for tensor in layer.inputs)
+            needed.append(layer)
+    return needed[::-1]
+
+
+def _within(first: tuple[float, float], then: tuple[float, float]) -> tuple[float, float]:
+    low, high = (min(max(bound, then[0]), then[1]) for bound in first)
+    return low, high
+
+
+def _settled(layer: Layer, draft: Draft) -> Layer:
+    if layer.output.dtype == "float32" and layer.kind != "quantize":
+        inputs = (
+            draft.retype(x, "float32", None, f"{layer.name}/dequantize") for x in layer.inputs
+        )
+        weights = layer.weights and Weights(layer.weights.real(), layer.weights.bias)
+        return replace(layer, inputs=tuple(inputs), weights=weights)
+    op = reported_op(layer.kind, layer.op, layer.output.dtype)
+    return replace(layer, op=op, clamp=_within(layer.clamp, implied_clamp(layer)))
+
+
+def _joined(before: Layer, after: Layer) -> list[Layer] | None:
+    """Return what replaces two layers in a row, if nothing else reads what lies between them."""
+    rule = {"clip": _clamp, "batch_norm": _affine, "quantize": _rounding, "conv": _padding}
+    return rule[after.kind](before, after) if after.kind in rule else None
+
+
+def _clamp(before: Layer, clip: Layer) -> list[Layer] | None:
+    takes = before.kind == "clip" or onnx_forms()[before.kind].takes_clamp
+    if not takes or before.output.quant != clip.output.quant:
+        return None
+    return [replace(before, output=clip.output, clamp=_within(before.clamp, clip.clamp))]
+
+
+def _affine(before: Layer, norm: Layer) -> list[Layer] | None:
+    weights = before.weights
+    if not (weights and norm.weights) or before.output.quant or before.clamp != NO_CLAMP:
+        return None
+    gain = norm.weights.values
+    bias = weights.bias * gain + norm.weights.bias
+    if weights.scale is None:
+        weights = Weights((weights.values.T * gain).T.copy(), bias)
+    elif (gain > 0).all():
+        weights = replace(weights, bias=bias, scale=weights.scale * gain)
+    else:
+        return None
+    return [replace(before, output=norm.output, weights=weights, clamp=norm.clamp)]
+
+
+def _rounding(before: Layer, quantize: Layer) -> list[Layer] | None:
+    """Make a layer int8 whose inputs are, or else move the rounding towards the model's input."""
+    if (before.output.dtype, quantize.output.dtype) != ("float32", "int8"):
+        return None
+    form, fused = onnx_forms()[before.kind], replace(before, output=quantize.output)
+    if form.requantises and all(x.quant for x in before.inputs):
+        return [fused] if not form.sums_products or _sums_fit(before) else None
+    if not form.commutes_with_rounding:
+        return None
+    (source,) = before.inputs
+    rounded = replace(quantize.output, name=before.output.name, shape=source.shape)
+    if source.quant == rounded.quant:
+        return [fused]
+    return [replace(quantize, inputs=(source,), output=rounded), replace(fused, inputs=(rounded,))]
+
+
+def _sums_fit(layer: Layer) -> bool:
+    """Whether the weights are int8, and int32 holds the bias in the units of their products."""
+    weights, quant = layer.weights, layer.inputs[0].quant
+    if not (weights and quant) or weights.scale is None:
+        return False
+    return bool((np.abs(weights.bias) <= 2.0**31 * (weights.scale * quant.scale)).all())
+
+
+def _padding(pad: Layer, conv: Layer) -> list[Layer] | None:
+    if pad.kind != "pad" or (pad.attrs["mode"], pad.attrs["value"]) != ("constant", 0):
+        return None
+    (top, bottom), (left, right), channels = pad.attrs["pads"]
+    if channels != (0, 0) or min(top, bottom, left, right) < 0:
+        return None
+    pads = tuple(np.add(conv.attrs["pads"], (top, left, bottom, right)).tolist())
+    return [replace(conv, inputs=pad.inputs, attrs={**conv.attrs, "pads": pads})]
+
+
+class _Fuser:
+    def __init__(self, layers: list[Layer], output: Tensor) -> None:
+        self._readers = Counter(x.name for layer in layers for x in layer.inputs)
+        self._readers[output.name] += 1
+        self.kept: dict[str, Layer] = {}
+        waiting = layers[::-1]
+        while waiting:
+            layer = waiting.pop()
+            before = self._sole_source(layer)
+            if before and (joined := _joined(before, layer)):
+                del self.kept[before.output.name]
+                waiting += reversed(joined)
+            else:
+                self.kept[layer.output.name] = self._without_transpose(layer)
+
+    def _sole_source(self, layer: Layer) -> Layer | None:
+        name = layer.inputs[0].name
+        return self.kept.get(name) if self._readers[name] == 1 else None
+
+    def _without_transpose(self, layer: Layer) -> Layer:
+        """Have a dense layer give its outputs in the order that a transpose after it would."""
+        dense = self._sole_source(layer) if layer.kind == "transpose" else None
+        while dense and dense.kind == "reshape":
+            dense = self._sole_source(dense)
+        if not (dense and dense.kind == "dense" and (weights := dense.weights)):
+            return layer
+        if len(weights.values) != layer.output.size:
+            return layer
+        places = np.arange(layer.output.size).reshape(layer.inputs[0].shape)
+        rows = places.transpose(layer.attrs["perm"]).ravel()
+        scales = (None if p is None else p[rows] for p in (weights.scale, weights.zero_point))
+        moved = Weights(weights.values[rows], weights.bias[rows], *scales)
+        self.kept[dense.output.name] = replace(dense, weights=moved)
+        return replace(layer, kind="reshape", op="Reshape", attrs={})

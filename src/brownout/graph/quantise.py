@@ -1,0 +1,71 @@
+"""Float models to int8, by onnxruntime's quantiser."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+
+from brownout.data.arrays import as_samples, load_array
+from brownout.errors import InputError
+from brownout.files import StrPath
+from brownout.graph.ports import model_input
+from brownout.graph.walk import forms_by_op
+from brownout.ir import Array
+
+
+class _Feeds:
+    """What the quantiser asks of a CalibrationDataReader."""
+
+    def __init__(self, name: str, samples: Array) -> None:
+        self._feeds = ({name: sample} for sample in samples)
+
+    def get_next(self) -> dict[str, Array] | None:
+        return next(self._feeds, None)
+
+
+def quantise(
+    model: onnx.ModelProto, calibration: StrPath | ArrayLike, *, keep_float: Sequence[str] = ()
+) -> onnx.ModelProto:
+    """Return an int8 model in QDQ form, with a scale for each channel of weights.
+
+    `calibration` holds typical inputs along axis 0, as an array or an NPY file. The nodes named
+    in `keep_float` stay float32.
+    """
+    from onnxruntime.quantization import quantize_static
+
+    port = model_input(model)
+    if port.dtype != "float32" or any("Linear" in node.op_type for node in model.graph.node):
+        raise InputError("the model is quantised already. Leave the calibration samples out.")
+    if isinstance(calibration, str | os.PathLike):
+        calibration = load_array(calibration, "calibration file")
+    samples = as_samples(calibration, port.batched, port.dtype, "calibration data")
+    if not np.isfinite(samples).all():
+        raise InputError("the calibration data has values that are not finite. Remove them.")
+    if samples.min() == samples.max():
+        raise InputError("the calibration data is one value throughout. Give typical inputs.")
+    with tempfile.TemporaryDirectory(prefix="brownout-") as folder:
+        source, result = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        onnx.save(_marked_as_prepared(model), source)
+        quantize_static(
+            source,
+            result,
+            _Feeds(port.name, samples.reshape(-1, *port.shape)),
+            per_channel=True,
+            nodes_to_exclude=list(keep_float),
+            op_types_to_quantize=list(forms_by_op()),
+        )
+        quantised = onnx.load(result)
+    onnx.helper.set_model_props(quantised, {p.key: p.value for p in model.metadata_props})
+    return quantised
+
+
+def _marked_as_prepared(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Without this mark, the quantiser logs advice on its own tools."""
+    marked = onnx.ModelProto()
+    marked.CopyFrom(model)
+    onnx.helper.set_model_props(marked, {"onnx.quant.pre_process": "onnxruntime.quant"})
+    return marked

@@ -1,0 +1,59 @@
+"""The ONNX operators that bound values."""
+
+import math
+
+import numpy as np
+
+from brownout.ir import Layer
+from brownout.ops.forms import Form, Node, Value, Writer
+from brownout.ops.forms.affine import affine, split_operands
+from brownout.ops.forms.quantised import real_units
+from brownout.ops.forms.writer import write_clamp
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def _clip(node: Node, value: Value, low: float = -math.inf, high: float = math.inf) -> Value:
+    """Exporters write the largest float32 for a bound that is missing."""
+    low, high = (x if abs(x) < _LARGEST else x * math.inf for x in (min(low, high), high))
+    clamp = real_units(value, low), real_units(value, high)
+    output = node.emit("clip", [value.tensor], clamp=clamp, keeps_type=value.dtype != "float32")
+    return value.held_in(output)
+
+
+def _read_clip(node: Node) -> Value:
+    low = np.asarray(node.setting("min", 1, -math.inf), float).item()
+    high = np.asarray(node.setting("max", 2, math.inf), float).item()
+    return _clip(node, node.value(integers=True), low, high)
+
+
+def _read_extreme(node: Node) -> Value:
+    value, bound = split_operands(node)
+    if len(node.inputs) != 2 or bound.size != 1 or bound.ndim > value.rank:
+        raise node.unsupported("it does not compare with one constant")
+    return _clip(node, value, **{"low" if node.op_type == "Max" else "high": float(bound.item())})
+
+
+def _read_hard_sigmoid(node: Node) -> Value:
+    line = affine(node, node.value(), node.attr("alpha", 0.2), node.attr("beta", 0.5))
+    return _clip(node, line, 0.0, 1.0)
+
+
+def _write(layer: Layer, out: Writer, inputs: list[str]) -> str:
+    return write_clamp(out.main, inputs[0], layer.clamp)
+
+
+FORM = Form(
+    "clip",
+    {
+        "Relu": lambda node: _clip(node, node.value(integers=True), low=0.0),
+        "Clip": _read_clip,
+        "Max": _read_extreme,
+        "Min": _read_extreme,
+        "HardSigmoid": _read_hard_sigmoid,
+    },
+    _write,
+    layout="any",
+    commutes_with_rounding=True,
+    limits={"Clip": "constant bounds", "Max": "with one constant", "Min": "with one constant"},
+)

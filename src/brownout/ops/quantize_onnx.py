@@ -1,0 +1,63 @@
+"""Changes of type in ONNX."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from brownout.ir import Layer, Quant
+from brownout.ops.forms import Constant, Form, Node, Value, Writer
+from brownout.ops.forms.node import ONNX_TYPES
+from brownout.ops.forms.quantised import SHIFT, dequantised, quantised, scales, spread, with_quant
+
+
+def _read_quantize(node: Node) -> Value | Constant:
+    axis = node.attr("axis", 1)
+    node.attr("block_size", 0, [0])
+    node.attr("precision", 0, [0, 1])
+    node.ignore("saturate")
+    default = ONNX_TYPES[node.attr("output_dtype", 0, [0, 2, 3]) or 2]
+    if isinstance(node.operand(0), Value):
+        return quantised(node, node.value(), 1, default)
+    real, zero_point = node.array(0).astype(np.float32), node.array(2, np.zeros((), default))
+    if zero_point.dtype.kind not in "iu":
+        raise node.unsupported(f"it quantises to {zero_point.dtype}")
+    steps = np.rint(real / spread(scales(node, 1), real.shape, axis)).astype(np.float64)
+    steps += spread(zero_point, real.shape, axis)
+    limits = np.iinfo(zero_point.dtype)
+    return Constant(np.asarray(np.clip(steps, limits.min, limits.max), zero_point.dtype))
+
+
+def _read_dequantize(node: Node) -> Value | Constant:
+    node.attr("block_size", 0, [0])
+    node.attr("output_dtype", 0, [0, 1])
+    return dequantised(node, 0, node.attr("axis", 1))
+
+
+def _read_cast(node: Node) -> Value:
+    node.ignore("saturate", "round_mode")
+    operand = node.value(integers=True)
+    wanted = ONNX_TYPES.get(node.attr("to"))
+    if wanted == operand.dtype:
+        return operand
+    if wanted != "float32":
+        raise node.unsupported("it casts to another type than float32")
+    return replace(with_quant(node, operand, Quant(1.0, -SHIFT[operand.dtype])), dtype="float32")
+
+
+def _write(layer: Layer, out: Writer, inputs: list[str]) -> str:
+    """The conversions that surround every layer are all there is to this one."""
+    return inputs[0]
+
+
+FORM = Form(
+    "quantize",
+    {"QuantizeLinear": _read_quantize, "DequantizeLinear": _read_dequantize, "Cast": _read_cast},
+    _write,
+    layout="any",
+    requantises=False,
+    reads_constants=("QuantizeLinear", "DequantizeLinear"),
+    limits={
+        "QuantizeLinear": "int8 or uint8; one scale for an activation, or for a channel of weights",
+        "Cast": "to float32",
+    },
+)

@@ -1,0 +1,20 @@
+"""Hypothesis strategies for layers and networks, and the builder behind them."""
+
+from brownout.strategies.builder import RELU, RELU6, Builder, random_inputs, random_values
+from brownout.strategies.layers import KINDS, layers
+from brownout.strategies.networks import networks
+from brownout.strategies.recipe import Recipe
+from brownout.strategies.sampling import examples
+
+__all__ = [
+    "KINDS",
+    "RELU",
+    "RELU6",
+    "Builder",
+    "Recipe",
+    "examples",
+    "layers",
+    "networks",
+    "random_inputs",
+    "random_values",
+]

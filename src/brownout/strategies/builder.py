@@ -1,0 +1,263 @@
+"""Networks with random weights, written layer by layer."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from brownout.ir import NO_CLAMP, Array, DType, Graph, Layer, Quant, Tensor, Weights
+from brownout.ops import onnx_forms, reported_op
+from brownout.ops.forms.window import same_pads, scaled, transposed_output, window_output
+
+Clamp = tuple[float, float]
+Pair = tuple[int, int]
+Pads = tuple[int, int, int, int] | Literal["same"]
+
+RELU: Clamp = (0.0, math.inf)
+RELU6: Clamp = (0.0, 6.0)
+
+_ONE, _NO_PADS = (1, 1), (0, 0, 0, 0)
+
+
+def random_values(tensor: Tensor, seed: int = 0) -> Array:
+    """Return values for a tensor: all stored levels alike, or else normal ones."""
+    random = np.random.default_rng(seed)
+    if tensor.dtype == "float32":
+        return random.standard_normal(tensor.shape, np.float32)
+    return np.frombuffer(random.bytes(tensor.size), tensor.dtype).reshape(tensor.shape).copy()
+
+
+def random_inputs(graph: Graph, count: int = 1, seed: int = 0) -> Array:
+    """Return `count` samples for a graph, along axis 0."""
+    shape = (count, *graph.input_shape[1:])
+    return random_values(Tensor("samples", shape, graph.input.dtype), seed)
+
+
+class Builder:
+    """Builds a Graph whose values stay near 1, and fill the range of int8 without much saturation.
+
+    Each method adds a layer of the kind that it is named after, and returns its output. Shapes
+    are (height, width, channels). With `zero_points`, int8 weights are not symmetric.
+    """
+
+    def __init__(
+        self, shape: Sequence[int], dtype: DType = "int8", seed: int = 0, zero_points: bool = False
+    ) -> None:
+        self._random = np.random.default_rng(seed)
+        self._zero_points = zero_points
+        self._layers: list[Layer] = []
+        self.input = Tensor("input", tuple(shape), dtype, self._quant(dtype, -1.8, 1.8))
+        self._magnitudes = {self.input.name: 1.0}
+
+    def graph(self, output: Tensor | None = None, name: str = "network") -> Graph:
+        """Return the network that ends in `output`, by default that of the last layer."""
+        output = output or self._layers[-1].output
+        shapes = (1, *self.input.shape), (1, *output.shape)
+        return Graph(tuple(self._layers), self.input, output, *shapes, name)
+
+    def conv(
+        self,
+        x: Tensor,
+        channels: int,
+        kernel: Pair = _ONE,
+        *,
+        strides: Pair = _ONE,
+        dilations: Pair = _ONE,
+        pads: Pads = _NO_PADS,
+        groups: int = 1,
+        clamp: Clamp = NO_CLAMP,
+    ) -> Tensor:
+        attrs = {**_window(x, kernel, strides, dilations, pads), "groups": groups}
+        weights = self._weights(x, (channels, *kernel, x.shape[2] // groups))
+        shape = (*window_output(x.shape, kernel, attrs), channels)
+        return self._add("conv", "Conv", [x], shape, attrs, weights, clamp)
+
+    def conv_transpose(
+        self,
+        x: Tensor,
+        channels: int,
+        kernel: Pair = _ONE,
+        *,
+        strides: Pair = _ONE,
+        dilations: Pair = _ONE,
+        pads: tuple[int, int, int, int] = _NO_PADS,
+        output_padding: Pair = (0, 0),
+        groups: int = 1,
+        clamp: Clamp = NO_CLAMP,
+    ) -> Tensor:
+        attrs = {**_window(x, kernel, strides, dilations, pads), "groups": groups}
+        weights = self._weights(x, (channels, *kernel, x.shape[2] // groups))
+        size = np.add(transposed_output(x.shape, kernel, attrs), output_padding).tolist()
+        shape = (*size, channels)
+        return self._add("conv_transpose", "ConvTranspose", [x], shape, attrs, weights, clamp)
+
+    def dense(self, x: Tensor, outputs: int, *, clamp: Clamp = NO_CLAMP) -> Tensor:
+        weights = self._weights(x, (outputs, x.shape[-1]))
+        return self._add("dense", "Gemm", [x], (*x.shape[:-1], outputs), {}, weights, clamp)
+
+    def batch_norm(self, x: Tensor, *, clamp: Clamp = NO_CLAMP) -> Tensor:
+        count = x.shape[-1]
+        signs = self._random.choice([1, 1, 1, -1], count)
+        gain = signs * self._random.uniform(0.5, 1.3, count) / self._magnitudes[x.name]
+        weights = Weights(gain.astype(np.float32), self._bias(count))
+        return self._add("batch_norm", "BatchNormalization", [x], x.shape, {}, weights, clamp)
+
+    def add(self, x: Tensor, y: Tensor, *, clamp: Clamp = NO_CLAMP) -> Tensor:
+        magnitude = math.hypot(self._magnitudes[x.name], self._magnitudes[y.name])
+        return self._add("add", "Add", [x, y], x.shape, clamp=clamp, magnitude=magnitude)
+
+    def clip(self, x: Tensor, clamp: Clamp = RELU) -> Tensor:
+        return self._add("clip", "Relu" if clamp == RELU else "Clip", [x], x.shape, clamp=clamp)
+
+    def sigmoid(self, x: Tensor) -> Tensor:
+        return self._add("sigmoid", "Sigmoid", [x], x.shape, magnitude=0.55, bounds=(0, 1))
+
+    def tanh(self, x: Tensor) -> Tensor:
+        return self._add("tanh", "Tanh", [x], x.shape, magnitude=0.65, bounds=(-1, 1))
+
+    def softmax(self, x: Tensor) -> Tensor:
+        mean = 1 / x.shape[-1]
+        bounds = (0, min(1, 16 * mean))
+        return self._add("softmax", "Softmax", [x], x.shape, magnitude=1.5 * mean, bounds=bounds)
+
+    def max_pool(
+        self,
+        x: Tensor,
+        kernel: Pair | None = None,
+        *,
+        strides: Pair | None = None,
+        dilations: Pair = _ONE,
+        pads: Pads = _NO_PADS,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        """Without a kernel the pool is global. Strides are by default the kernel's size."""
+        shape, attrs = _pool(x, kernel, strides, dilations, pads, ceil_mode)
+        return self._add("max_pool", "MaxPool", [x], shape, attrs, same_quant=True)
+
+    def average_pool(
+        self,
+        x: Tensor,
+        kernel: Pair | None = None,
+        *,
+        strides: Pair | None = None,
+        dilations: Pair = _ONE,
+        pads: Pads = _NO_PADS,
+        ceil_mode: bool = False,
+        count_include_pad: bool = False,
+    ) -> Tensor:
+        shape, attrs = _pool(x, kernel, strides, dilations, pads, ceil_mode)
+        attrs["count_include_pad"] = count_include_pad
+        magnitude = 0.6 * self._magnitudes[x.name]
+        return self._add("average_pool", "AveragePool", [x], shape, attrs, magnitude=magnitude)
+
+    def resize(
+        self,
+        x: Tensor,
+        scales: tuple[float, float],
+        *,
+        mode: str = "nearest",
+        coordinate_transformation_mode: str = "asymmetric",
+        nearest_mode: str = "floor",
+    ) -> Tensor:
+        exact = np.array(scales, np.float32)
+        attrs = {
+            "mode": mode,
+            "coordinate_transformation_mode": coordinate_transformation_mode,
+            "nearest_mode": nearest_mode,
+            "scales": tuple(exact.tolist()),
+        }
+        shape = (*scaled(x.shape[:2], exact).tolist(), x.shape[2])
+        return self._add("resize", "Resize", [x], shape, attrs, same_quant=mode == "nearest")
+
+    def concat(self, *parts: Tensor, axis: int = -1) -> Tensor:
+        shape, axis = list(parts[0].shape), axis % len(parts[0].shape)
+        shape[axis] = sum(part.shape[axis] for part in parts)
+        magnitude = max(self._magnitudes[part.name] for part in parts)
+        return self._add("concat", "Concat", parts, shape, {"axis": axis}, magnitude=magnitude)
+
+    def pad(
+        self, x: Tensor, pads: Sequence[Pair], *, mode: str = "constant", value: float = 0.0
+    ) -> Tensor:
+        shape = [length + sum(pad) for length, pad in zip(x.shape, pads, strict=True)]
+        return self._add(
+            "pad", "Pad", [x], shape, {"pads": tuple(pads), "mode": mode, "value": value}
+        )
+
+    def reshape(self, x: Tensor, shape: Sequence[int] = ()) -> Tensor:
+        """Without a shape, flatten."""
+        return self._add("reshape", "Reshape" if shape else "Flatten", [x], shape or (x.size,))
+
+    def transpose(self, x: Tensor, perm: Sequence[int]) -> Tensor:
+        shape = [x.shape[axis] for axis in perm]
+        return self._add("transpose", "Transpose", [x], shape, {"perm": tuple(perm)})
+
+    def quantize(self, x: Tensor, dtype: DType) -> Tensor:
+        op = "DequantizeLinear" if dtype == "float32" else "QuantizeLinear"
+        return self._add("quantize", op, [x], x.shape, dtype=dtype)
+
+    def _quant(self, dtype: DType, low: float, high: float) -> Quant | None:
+        if dtype == "float32":
+            return None
+        low, high = np.multiply((min(low, 0), max(high, 0)), self._random.uniform(0.9, 1.2, 2))
+        scale = float(np.float32(max(high - low, 1e-3) / 255))
+        return Quant(scale, round(-low / scale) - (128 if dtype == "int8" else 0))
+
+    def _bias(self, count: int) -> Array:
+        return self._random.uniform(-0.4, 0.4, count).astype(np.float32).astype(np.float64)
+
+    def _weights(self, x: Tensor, shape: tuple[int, ...]) -> Weights:
+        count, bias = shape[0], self._bias(shape[0])
+        bound = math.sqrt(3 / math.prod(shape[1:])) / self._magnitudes[x.name]
+        if not x.quant:
+            return Weights(self._random.uniform(-bound, bound, shape).astype(np.float32), bias)
+        scale = (bound / 127 * self._random.uniform(0.6, 1.3, count)).astype(np.float32)
+        values = self._random.integers(-127 - self._zero_points, 128, shape, np.int8)
+        zero_point = self._random.integers(-9, 10, count, np.int8) * np.int8(self._zero_points)
+        step = (np.float32(x.quant.scale) * scale).astype(np.float64)
+        return Weights(values, np.rint(bias / step) * step, scale, zero_point)
+
+    def _add(
+        self,
+        kind: str,
+        op: str,
+        inputs: Sequence[Tensor],
+        shape: Sequence[int],
+        attrs: Mapping[str, Any] | None = None,
+        weights: Weights | None = None,
+        clamp: Clamp = NO_CLAMP,
+        *,
+        magnitude: float | None = None,
+        bounds: Clamp | None = None,
+        same_quant: bool = False,
+        dtype: DType | None = None,
+    ) -> Tensor:
+        if min(shape) < 1:
+            raise ValueError(f"the {kind} layer would give the shape {tuple(shape)}")
+        name, source = f"{kind}{len(self._layers)}", inputs[0]
+        magnitude = magnitude or (1.0 if weights else self._magnitudes[source.name])
+        low, high = bounds or (max(clamp[0], -3.5 * magnitude), min(clamp[1], 3.5 * magnitude))
+        if same_quant or not (dtype or onnx_forms()[kind].requantises):
+            quant = source.quant
+        else:
+            quant = self._quant(dtype or source.dtype, low, high)
+        output = Tensor(f"{name}_out", tuple(shape), dtype or source.dtype, quant)
+        self._magnitudes[output.name] = magnitude * (0.75 if clamp[0] == 0 else 1)
+        op = reported_op(kind, op, output.dtype)
+        self._layers.append(
+            Layer(name, kind, op, tuple(inputs), output, attrs or {}, weights, clamp)
+        )
+        return output
+
+
+def _window(x: Tensor, kernel: Pair, strides: Pair, dilations: Pair, pads: Pads) -> dict[str, Any]:
+    attrs = {"strides": strides, "dilations": dilations}
+    return {**attrs, "pads": same_pads(x.shape, kernel, attrs) if pads == "same" else pads}
+
+
+def _pool(
+    x: Tensor, kernel: Pair | None, strides: Pair | None, dilations: Pair, pads: Pads, ceil: bool
+) -> tuple[tuple[int, ...], dict[str, Any]]:
+    kernel = kernel or (x.shape[0], x.shape[1])
+    attrs = {"kernel": kernel, **_window(x, kernel, strides or kernel, dilations, pads)}
+    return (*window_output(x.shape, kernel, attrs, ceil=ceil), x.shape[2]), attrs
