@@ -25,12 +25,14 @@ def links(page):
             yield token.attrGet("href") or token.attrGet("src") or ""
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_examples_run_in_an_empty_folder(page, tmp_path):
     source = examples(page)
     script = tmp_path / "test_page.py"
     script.write_text(source, encoding="utf-8")
-    has_tests = any(getattr(node, "name", "").startswith("test_") for node in ast.parse(source).body)
+    has_tests = any(
+        getattr(node, "name", "").startswith("test_") for node in ast.parse(source).body
+    )
     runner = ["-m", "pytest", "--hil-bench=virtual"] if has_tests else []
     done = subprocess.run(
         [sys.executable, *runner, script.name], cwd=tmp_path, capture_output=True, text=True

@@ -59,12 +59,14 @@ class Rig:
     """A board and its meter, for as long as one process holds them.
 
     A capture is rejected if the sleeping board draws more than `idle_limit_a`. The default lies
-    below the 1.2 mA or more that a debug interface adds.
+    below the 1.2 mA or more that a debug interface adds. `core_cycles(n)` gives the cycles of the
+    last `n` marker windows without stalls and wait states, which only an emulator knows.
     """
 
     board: Board
     meter: Meter
     idle_limit_a: float = 1e-3
+    core_cycles: Callable[[int], list[int] | None] = lambda windows: None
 
 
 Lease = Callable[[], AbstractContextManager[Rig]]

@@ -1,0 +1,1 @@
+"""Benches, and the one routine that measures on all of them. `bench.bench` is the way in."""

@@ -1,0 +1,167 @@
+"""The one routine that turns work on a board into energies, and judges whether to believe them."""
+
+import logging
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from brownout import ops
+from brownout.bench.jobs import Job
+from brownout.bench.protocols import Rig
+from brownout.bench.session import Session
+from brownout.errors import BenchError
+from brownout.ir import Step
+from brownout.trace import SETTLE_S, CaptureError, Trace, Window, Windows, find_windows
+from brownout.units import format_quantity
+
+CLOCK_HZ = 64e6
+ATTEMPTS = 3
+WINDOWS = 3
+"""Of each piece of work. Their median counts."""
+LEAST_WINDOW_S = 200e-6
+"""Shorter work repeats inside its window, so that a sample at either edge matters little."""
+JOBS_A_CAPTURE = 31
+"""This bounds what a rejected capture wastes."""
+
+_CLOCK_TOLERANCE = 0.1  # The internal RC oscillator may be 8 % off.
+_WINDOW_TOLERANCE = 0.01
+_EDGE_SLACK_S = 3e-6
+
+_log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+
+class Cost(NamedTuple):
+    """One repetition of a job. The names are those of a `Record`."""
+
+    energy_j: float
+    spread_j: float
+    duration_s: float
+    supply_v: float
+    cycles: int
+    core_cycles: int | None
+
+
+def time_steps(rig: Rig, session: Session, steps: Sequence[tuple[int, Step]]) -> list[Cost]:
+    """Return the cost of steps of the selected plan, each given with its index there.
+
+    One that proves short is measured again, with enough repeats to fill its windows.
+    """
+    if not steps:
+        return []
+    index, first = steps[0]
+    warm_up = _step_job(index, first.slice(first.begin, min(first.begin + 1, first.end)), 1)
+    jobs = [_step_job(index, step, WINDOWS) for index, step in steps]
+    costs = time_jobs(rig, session, jobs, warm_up)
+    again = {
+        at: replace(job, repeats=math.ceil(LEAST_WINDOW_S / cost.duration_s))
+        for at, (job, cost) in enumerate(zip(jobs, costs, strict=True))
+        if cost.duration_s * job.repeats < LEAST_WINDOW_S
+    }
+    for at, cost in zip(again, time_jobs(rig, session, [*again.values()], warm_up), strict=True):
+        costs[at] = cost
+    return costs
+
+
+def time_jobs(rig: Rig, session: Session, jobs: Sequence[Job], warm_up: Job) -> list[Cost]:
+    """Return the cost of each job. Each capture starts with `warm_up`, which is left out."""
+    costs = []
+    for at in range(0, len(jobs), JOBS_A_CAPTURE):
+        part = [warm_up, *jobs[at : at + JOBS_A_CAPTURE]]
+        costs += persist(partial(_time_once, rig, session, part))
+    return costs
+
+
+def capture(rig: Rig, action: Callable[[], Result]) -> tuple[Result, Trace]:
+    """Run `action` with the meter on, and leave the meter off whatever happens."""
+    rig.meter.start()
+    try:
+        result = action()
+        rig.board.sleep(3 * SETTLE_S)
+    finally:
+        trace = rig.meter.stop()
+    return result, trace
+
+
+def persist(attempt: Callable[[], Result]) -> Result:
+    """Try again while a capture is rejected, then give up with a bench fault."""
+    reason = None
+    for _ in range(ATTEMPTS):
+        try:
+            return attempt()
+        except CaptureError as error:
+            _log.info("capture rejected: %s", error)
+            reason = error
+    raise BenchError(f"{ATTEMPTS} captures in a row were rejected. In the last, {reason}")
+
+
+def _step_job(index: int, step: Step, windows: int) -> Job:
+    # A single run of a tiny step could pass for a glitch on the marker.
+    work = ops.kernels()[step.kernel].work(step.params, step.begin, step.end)
+    return Job.step(index, step, 1 if work.macs + work.io_bits / 8 > 2000 else 8, windows)
+
+
+def _time_once(rig: Rig, session: Session, jobs: Sequence[Job]) -> list[Cost]:
+    counted, trace = capture(rig, lambda: session.time(jobs))
+    cycles = [count for counts in counted for count in counts]
+    found = find_windows(trace, expected=len(cycles))
+    _check_idle(found, rig.idle_limit_a)
+    _check_cycles(found.windows, cycles, [job.sleeps for job in jobs for _ in range(job.windows)])
+    core = rig.core_cycles(len(cycles))
+
+    costs, stop = [], jobs[0].windows
+    for job in jobs[1:]:
+        own = slice(stop, stop := stop + job.windows)
+        costs.append(_cost(found.windows[own], cycles[own], core and core[own], job.repeats))
+    return costs
+
+
+def _cost(
+    windows: Sequence[Window], cycles: Sequence[int], core: Sequence[int] | None, repeats: int
+) -> Cost:
+    energies = [window.energy_j / repeats for window in windows]
+    energy_j = statistics.median(energies)
+    supply_v = statistics.median(window.voltage_v for window in windows)
+    if energy_j <= 0 or supply_v <= 0:
+        raise CaptureError(
+            "the meter saw no energy flow into the board. Its leads may be swapped or bridged; "
+            "run `brownout doctor`."
+        )
+    mean_j = math.fsum(energies) / len(energies)
+    return Cost(
+        energy_j=energy_j,
+        spread_j=math.dist(energies, [mean_j] * len(energies)) / math.sqrt(len(energies) - 1),
+        duration_s=statistics.median(window.duration_s for window in windows) / repeats,
+        supply_v=supply_v,
+        cycles=round(statistics.median(cycles) / repeats),
+        core_cycles=round(statistics.median(core) / repeats) if core else None,
+    )
+
+
+def _check_idle(found: Windows, limit_a: float) -> None:
+    if found.idle_a > limit_a:
+        raise CaptureError(
+            f"the sleeping board drew {format_quantity(found.idle_a, 'A')}, where "
+            f"{format_quantity(limit_a, 'A')} is allowed. A debugger may hold it awake; close "
+            "other J-Link programs and run `brownout doctor`."
+        )
+
+
+def _check_cycles(windows: Sequence[Window], cycles: Sequence[int], sleeps: Sequence[bool]) -> None:
+    """Hold each window against the board's own count, at the clock that the longest one shows."""
+    rows = list(zip((window.duration_s for window in windows), cycles, sleeps, strict=True))
+    longest_s, count = max(((s, n) for s, n, asleep in rows if not asleep), default=(0.0, 0))
+    pace = longest_s * CLOCK_HZ / count if count and longest_s >= LEAST_WINDOW_S else None
+    known = pace is not None and abs(pace - 1) <= _CLOCK_TOLERANCE
+    for duration_s, count, asleep in rows:
+        expected_s = count / CLOCK_HZ * (pace if pace and known else 1)
+        slack_s = expected_s * (_WINDOW_TOLERANCE if known else _CLOCK_TOLERANCE) + _EDGE_SLACK_S
+        if duration_s < expected_s - slack_s or (duration_s > expected_s + slack_s and not asleep):
+            raise CaptureError(
+                f"a window lasted {format_quantity(duration_s, 's')}, but the board counted "
+                f"{format_quantity(expected_s, 's')}. Check the marker wire."
+            )

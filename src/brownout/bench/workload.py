@@ -1,0 +1,117 @@
+"""A plan together with the samples that it is to be run on."""
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Union
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from brownout.data.arrays import as_samples, load_array
+from brownout.device import Target
+from brownout.errors import InputError
+from brownout.files import StrPath
+from brownout.ir import Array, Graph
+from brownout.plan import Classifier, Head, Plan, Training, make_plan
+from brownout.plan.anatomy import is_autoencoder
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+Network = Union[StrPath, "ModelProto", Graph, Plan]
+Data = StrPath | ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """Axis 0 of each array counts samples. `onnx` is the model as it was given, if in ONNX."""
+
+    plan: Plan
+    inputs: Array
+    targets: Array | None = None
+    labels: Array | None = None
+    onnx: "StrPath | ModelProto | None" = None
+
+
+def prepare(
+    model: Network,
+    target: Target,
+    *,
+    train: bool | Training = False,
+    head: Head | None = None,
+    inputs: Data | None = None,
+    targets: Data | None = None,
+    seed: int = 0,
+) -> Workload:
+    """Plan `model` and check its samples. What is needed and not given is drawn from `seed`."""
+    onnx = None
+    if isinstance(model, Plan):
+        if train or head:
+            raise InputError("a Plan already says what learns. Leave out `train` and `head`.")
+        plan = model
+    else:
+        if not isinstance(model, Graph):
+            from brownout.graph import load_graph
+
+            onnx, model = model, load_graph(model)
+        if train is True:
+            own = targets is None and is_autoencoder(model)
+            train = Training(target="input" if own else "given")
+        plan = make_plan(model, target, train or None, head)
+
+    random, graph = np.random.default_rng(seed), plan.graph
+    samples = as_inputs(graph, _drawn_input(graph, random) if inputs is None else inputs)
+    if targets is None and plan.targets:
+        targets = random.uniform(0, 1, (len(samples), *graph.output_shape[1:]))
+    elif targets is None and _takes_labels(plan):
+        targets = np.zeros(len(samples), np.int32)
+    return Workload(plan, samples, *as_targets(plan, targets, len(samples)), onnx=onnx)
+
+
+def as_inputs(graph: Graph, inputs: Data) -> Array:
+    """Return samples, from an array or an NPY file, in the model's own type and shape."""
+    return as_samples(read_data(inputs, "input"), graph.input_shape, graph.input.dtype)
+
+
+def as_targets(plan: Plan, given: Data | None, count: int) -> tuple[Array | None, Array | None]:
+    """Return the tensors or else the labels, whichever `plan` learns from, for `count` samples."""
+    if given is None:
+        return None, None
+    array, graph = read_data(given, "targets"), plan.graph
+    if plan.targets:
+        values = as_samples(array, graph.output_shape, "float32", "array of targets")
+    elif _takes_labels(plan):
+        values = as_samples(array, (1,), "float64", "array of labels")
+        classes = graph.output.size if plan.training else 2**31
+        if (bad := (values != np.floor(values)) | (values < -1) | (values >= classes)).any():
+            raise InputError(
+                f"label {values[bad][0]:g} of sample {np.argmax(bad)} is not one of the "
+                f"classes of {graph.name}, which are whole numbers below {classes}."
+            )
+    else:
+        raise InputError(f"{graph.name} is not trained on targets here. Leave them out.")
+    if len(values) != count:
+        raise InputError(f"there are {count} samples but {len(values)} targets. Give one for each.")
+    return (values, None) if plan.targets else (None, values.astype(np.int32))
+
+
+def read_data(data: Data, kind: str) -> Array:
+    return load_array(data, kind) if isinstance(data, str | os.PathLike) else np.asarray(data)
+
+
+def _takes_labels(plan: Plan) -> bool:
+    training = plan.training
+    return isinstance(plan.head, Classifier) or bool(training and training.target == "label")
+
+
+def _drawn_input(graph: Graph, random: np.random.Generator) -> Array:
+    """Draw one sample that fills the range that the model was quantised for."""
+    shape, dtype = graph.input_shape, graph.input.dtype
+    if dtype != "float32":
+        return random.integers(0, 256, shape, np.uint8).view(dtype)
+    moving = ("reshape", "transpose")
+    first = next((layer for layer in graph.layers if layer.kind not in moving), graph.layers[0])
+    if first.kind == "quantize" and (quant := first.output.quant):
+        lowest = 0 if first.output.dtype == "uint8" else -128
+        return (random.uniform(0, 255, shape) + lowest - quant.zero_point) * quant.scale
+    return random.standard_normal(shape)

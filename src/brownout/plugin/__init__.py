@@ -1,0 +1,53 @@
+"""The pytest plugin. Every pytest run loads it, so nothing heavy is imported before it is used."""
+
+import re
+
+import pytest
+
+from brownout.plugin.cuts import power_cuts
+from brownout.plugin.fixtures import _hil_bench, _hil_records, bench, board, fram, meter, records
+from brownout.plugin.options import hil_seed, hil_size, pytest_addoption, settings
+from brownout.plugin.reports import pytest_runtest_makereport
+from brownout.plugin.summary import Summary
+
+__all__ = [
+    "_hil_bench",
+    "_hil_records",
+    "bench",
+    "board",
+    "fram",
+    "hil_seed",
+    "hil_size",
+    "meter",
+    "power_cuts",
+    "pytest_addoption",
+    "pytest_runtest_makereport",
+    "records",
+    "settings",
+]
+
+_LEFT_OUT = pytest.StashKey[int]()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "hil: needs a bench. Runs only with `-m hil` or `--hil-bench`."
+    )
+    chosen = settings(config)
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Summary(chosen), "brownout-summary")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if settings(config).bench or re.search(r"\bhil\b", config.getoption("markexpr")):
+        return
+    if left_out := [item for item in items if item.get_closest_marker("hil")]:
+        config.stash[_LEFT_OUT] = len(left_out)
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if not item.get_closest_marker("hil")]
+
+
+def pytest_report_collectionfinish(config: pytest.Config, items: list[pytest.Item]) -> list[str]:
+    if items or _LEFT_OUT not in config.stash:
+        return []
+    return ["Tests marked `hil` need `-m hil` for hardware, or `--hil-bench=virtual`."]
