@@ -22,8 +22,8 @@ bool bo_port_sample(bo_sample *sample) {
     sample->label = cue->label;
     sample->learn = cue->learn;
     sample->baseline = cue->baseline;
-    bo_copy_bytes(sample->input, cue + 1, model->input_bytes);
-    bo_copy_bytes(sample->targets, entry + sizeof *cue + input_bytes, model->target_bytes);
+    bo_transfer(sample->input, cue + 1, model->input_bytes);
+    bo_transfer(sample->targets, entry + sizeof *cue + input_bytes, model->target_bytes);
     return true;
 }
 

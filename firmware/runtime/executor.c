@@ -94,9 +94,9 @@ static bool take_sample(const void *input, const float *targets) {
     bo_sample sample = {head->next_sample, model()->input, model()->targets,
                         run.label,         head->learning, head->baseline};
     if (input) {
-        bo_copy_bytes(sample.input, input, model()->input_bytes);
+        bo_transfer(sample.input, input, model()->input_bytes);
         if (targets)
-            bo_copy_bytes(sample.targets, targets, model()->target_bytes);
+            bo_transfer(sample.targets, targets, model()->target_bytes);
         else
             sample.learn &= !sample.targets;
     } else if (!bo_port_sample(&sample)) {

@@ -128,8 +128,8 @@ static bool fetch(uint32_t block) {
     uint32_t *words = words_of(block);
     if (!has(STORED, block)) {
         uint32_t start = block * BO_BLOCK_BYTES, left = model->state_bytes - start;
-        bo_copy_bytes(words, (const uint8_t *)model->factory + start,
-                      left < BO_BLOCK_BYTES ? left : BO_BLOCK_BYTES);
+        bo_transfer(words, (const uint8_t *)model->factory + start,
+                    left < BO_BLOCK_BYTES ? left : BO_BLOCK_BYTES);
         return true;
     }
     uint32_t borrowed = words[BO_BLOCK_BYTES / 4];

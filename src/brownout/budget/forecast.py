@@ -28,7 +28,7 @@ _LONGEST_WAIT_S = 86_400.0
 
 
 class Forecast(NamedTuple):
-    """A run from an empty capacitor. `duration_s` is infinite if it never ends."""
+    """A run from the off voltage. `duration_s` is infinite if it never ends."""
 
     samples: int
     duration_s: float
@@ -73,14 +73,8 @@ class _Store:
         gains = harvest.power_w * np.diff(self._times) * capacitor.efficiency
         self._gains = np.append(0.0, np.cumsum(gains))
         self._leak_w = capacitor.leakage_a * (capacitor.on_v + capacitor.off_v) / 2
-        self._top_j = capacitor.capacitance_f * (capacitor.on_v**2 - capacitor.off_v**2) / 2
-        self.trust = capacitor.least_f / capacitor.capacitance_f
-        self.level_j = -capacitor.capacitance_f * capacitor.off_v**2 / 2
-        self.now_s = 0.0
-
-    @property
-    def reading_j(self) -> float:
-        return self.level_j * self.trust
+        self._top_j = capacitor.usable_j
+        self.level_j = self.now_s = 0.0
 
     def gained_j(self, durations_s: Array) -> Array:
         """Return the harvest from now on, over each of these rising durations."""
@@ -108,7 +102,7 @@ class _Store:
         """Poll until a reading leaves this range, or for a while; return how often."""
         polls = np.arange(1, _POLLS_AT_ONCE + 1)
         levels = self.level_j + self.gained_j(polls * poll.duration_s) - polls * poll.energy_j
-        ends = (levels * self.trust < max(low_j, 0)) | (levels * self.trust >= high_j)
+        ends = (levels < max(low_j, 0)) | (levels >= high_j)
         count = int(ends.argmax()) + 1 if ends.any() else _POLLS_AT_ONCE
         self._arrive(count * poll.duration_s, float(levels[count - 1]))
         return count
@@ -160,7 +154,7 @@ class _Device:
                 self.store.spend(restore)
             self.store.spend(charge.work)
             self._unsaved_j += cost_j
-            ample = self.store.reading_j >= self._full_j * (1 - 1 / 32)
+            ample = self.store.level_j >= self._full_j * (1 - 1 / 32)
             self._free_j = self._free_j + cost_j if ample else 0.0
             touched, _, changed, dying = charge.traffic
             self._absent &= ~(touched | dying)
@@ -179,7 +173,7 @@ class _Device:
             dirty = (self._dirty | charge.traffic.changed).bit_count()
             need_j = cost_j + self._costs.checkpoint.of(dirty).upper_j
             in_hand, unsaved = need_j <= self._full_j, self._at > self.saved_at
-            if in_hand and self.store.reading_j >= need_j:
+            if in_hand and self.store.level_j >= need_j:
                 return
             if unsaved and not self._may_risk(cost_j):
                 self._commit(calm=False)
@@ -194,10 +188,10 @@ class _Device:
         return self._policy == "adaptive" and (ample or earned)
 
     def _wait(self, need_j: float, *, unless_sinking: bool = False) -> bool:
-        entered_j, began_s, polls = self.store.reading_j, self.store.now_s, 0
+        entered_j, began_s, polls = self.store.level_j, self.store.now_s, 0
         goal_j = need_j
-        while self.store.reading_j < goal_j:
-            if unless_sinking and self.store.reading_j < entered_j:
+        while self.store.level_j < goal_j:
+            if unless_sinking and self.store.level_j < entered_j:
                 return False
             if self.store.now_s - began_s > _LONGEST_WAIT_S:
                 self.store.now_s = math.inf
@@ -212,7 +206,7 @@ class _Device:
         left = self._dirty.bit_count()
         while left and self._policy != "every_step":
             self._wait(base.upper_j + block.upper_j)
-            count = min(left, max(int((self.store.reading_j - base.upper_j) / block.upper_j), 1))
+            count = min(left, max(int((self.store.level_j - base.upper_j) / block.upper_j), 1))
             self.store.spend(Price(count * block.energy_j, 0.0, count * block.duration_s))
             left -= count
         self.store.spend(self._costs.checkpoint.of(left))

@@ -24,7 +24,7 @@ def find_cuts(stage: Stage, begin: int, end: int, costs: Costs, limit_j: float) 
     width = end - begin
     while True:
         fits, too_many = 0, end - begin + 1
-        # Slices of one step are alike, so the last width is the first guess and its double the next.
+        # Slices of one step are alike, so the last one's width is the first guess.
         guess = min(width, end - begin)
         while too_many - fits > 1:
             need_j = costs.charge(stage, begin, begin + guess).upper_j

@@ -5,7 +5,7 @@ it has been written and for as long as a later step reads it; the state buffers 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
@@ -68,7 +68,7 @@ class Stage:
     _uses: dict[Buffer, _Use]
     is_intake: bool = False
     _bystanders: int = 0
-    _whole: Traffic = Traffic(0, 0, 0, 0)
+    _whole: Traffic = field(init=False)
 
     @property
     def name(self) -> str:

@@ -16,7 +16,7 @@ from brownout.plan.training import Training
 
 @dataclass(frozen=True)
 class Gauge:
-    """The figures that the firmware compares the stored energy with; `brownout.budget` sets them."""
+    """What the firmware compares the stored energy with; `brownout.budget` sets it."""
 
     supply: Mapping[str, int]
     """The fields of `brownout.abi.model.SUPPLY`."""

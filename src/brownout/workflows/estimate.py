@@ -22,7 +22,7 @@ def estimate(
 ) -> Budget:
     """Price a network, and judge whether it fits the device's memories and its capacitor.
 
-    `device` and `predictor` default to those under `[tool.brownout]`, and then to the packaged ones.
+    `device` and `predictor` default to those under `[tool.brownout]`, then to the packaged ones.
     """
     described = load_device(device, capacitor)
     if not isinstance(predictor, Predictor):
