@@ -1,0 +1,91 @@
+"""`brownout search`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from brownout.cli import _options as options
+from brownout.cli._output import note, print_json, print_table
+
+_FIGURES = "loss, accuracy, macro_f1, auroc, recall, energy, inference_energy, peak, ram, flash"
+
+
+def command(
+    data: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="CSV, NPY or .mat recordings; by default a simulated bearing."),
+    ] = None,
+    out: Annotated[
+        Path, Option("--out", "-o", metavar="DIR", help="For the study, networks and report.")
+    ] = Path("study"),
+    trials: Annotated[int, Option(min=1, help="How many in all, stored ones included.")] = 200,
+    seed: Annotated[int, Option(min=0, help="Of the sampler and the training.")] = 0,
+    objective: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help=f"Repeat for each of: {_FIGURES}. Default: loss, energy."),
+    ] = None,
+    floor: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="The worst acceptable quality.")
+    ] = None,
+    false_alarms: Annotated[
+        float, Option(help="The share of normal windows that may pass the threshold.")
+    ] = 0.01,
+    task: Annotated[
+        Literal["detect", "classify"], Option(help="Autoencoders for anomalies, or classifiers.")
+    ] = "detect",
+    space: Annotated[
+        str | None, Option(metavar="FILE.py[:NAME]", help="A function from a trial to a module.")
+    ] = None,
+    manifest: Annotated[
+        Path | None, Option(metavar="FILE", help="By default manifest.toml beside the data.")
+    ] = None,
+    channels: Annotated[str, Option(metavar="NAME,...", help="Columns or variables.")] = "",
+    window: Annotated[int | None, Option(help="Samples in a window; by default 256.")] = None,
+    hop: Annotated[int | None, Option(help="Between windows; by default a quarter.")] = None,
+    epochs: Annotated[int, Option(help="Pruning comes halfway.")] = 20,
+    train: Annotated[bool, Option(help="Whether the network must learn on the device.")] = True,
+    capacitor: options.Capacitor = None,
+    slicing: options.Slicing = True,
+    device: options.Device = None,
+    predictor: options.Predictor = None,
+    jobs: Annotated[int | None, Option(min=1, help="Processes; by default one a core.")] = None,
+    storage: Annotated[
+        str | None,
+        Option(metavar="URL", envvar="BROWNOUT_STORAGE", help="A database that machines share."),
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Find int8 networks that fit the device. Run it again to go on where it stopped."""
+    from brownout.data.dataset import load_dataset
+    from brownout.search.figures import parse_floors
+    from brownout.workflows.search import available_jobs, search_networks
+
+    names = [name for name in channels.split(",") if name.strip()]
+    result = search_networks(
+        load_dataset(data, task=task, window=window, hop=hop, channels=names, manifest=manifest),
+        out,
+        space=space,
+        objectives=",".join(objective or ("loss", "energy")).split(","),
+        floors=parse_floors(floor or ()),
+        device=device,
+        capacitor=capacitor,
+        predictor=predictor,
+        train=train,
+        slicing=slicing,
+        false_alarms=false_alarms,
+        trials=trials,
+        epochs=epochs,
+        seed=seed,
+        jobs=jobs or available_jobs(),
+        storage=storage,
+        note=note,
+    )
+    if json:
+        print_json(result.to_json())
+    else:
+        from brownout.report.search import front_table, provenance
+
+        print_table(*front_table(result), f"The front for {result.problem.dataset.origin}")
+        print(result.verdict(), provenance(result.problem.predictor), sep="\n")
+    note(f"wrote front.json, report.html and the networks to {out}")

@@ -1,0 +1,27 @@
+from brownout.search.outcome import Outcome, pareto_front, points_a_and_b
+
+
+def outcomes(*rows):
+    return [
+        Outcome(status, {}, {"loss": loss, "energy": energy, "auroc": auroc}, number=number)
+        for number, (status, loss, energy, auroc) in enumerate(rows)
+    ]
+
+
+TRIALS = outcomes(
+    ("feasible", 0.300, 9, 1.0),
+    ("feasible", 0.314, 2, 1.0),
+    ("feasible", 0.316, 1, 0.9),
+    ("feasible", 0.320, 2, 1.0),
+    ("feasible", 0.314, 2, 1.0),
+    ("below floor", 0.1, 1, 0.5),
+)
+
+
+def test_the_front_has_no_beaten_infeasible_or_repeated_point():
+    assert [each.number for each in pareto_front(TRIALS, ["loss", "energy"])] == [0, 1, 2]
+    assert [each.number for each in pareto_front(TRIALS, ["auroc", "energy"])] == [1, 2]
+
+
+def test_b_is_the_cheapest_within_five_percent():
+    assert [each.number for each in points_a_and_b(TRIALS[:3])] == [0, 1]
