@@ -121,7 +121,9 @@ class Rig:
             if (data := final.get(plan.values[tensor.name]))
         }
         state = self.arena[CONTROL.size_bytes : plan.state_bytes].tobytes()
-        return Outcome(plan, values, errors, windows, self.control(), state, plan.learned(self.read))
+        return Outcome(
+            plan, values, errors, windows, self.control(), state, plan.learned(self.read)
+        )
 
 
 def trace(plan, sample, targets=None, label=-1):

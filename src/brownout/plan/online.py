@@ -15,6 +15,8 @@ from brownout.plan.site import Buffers, error_buffer
 
 HEAD = "brownout.head"
 """The name under which a head's steps and state go, as if it were a layer."""
+FEATURES = f"{HEAD}/features"
+"""The name of the buffer of a classifier's features, which outlasts the sample's steps."""
 
 
 def control_fields(graph: Graph, head: Head) -> dict[str, float]:
@@ -90,7 +92,7 @@ def classifier_steps(graph: Graph, head: Classifier, buffers: Buffers) -> list[S
             "Name an earlier layer."
         )
     classes = kernels.Classes(
-        features=Buffer(f"{HEAD}/features", 4 * depth, "tensor"),
+        features=Buffer(FEATURES, 4 * depth, "tensor"),
         scores=Buffer(f"{HEAD}/scores", 4 * head.classes, "tensor"),
         counts=_state(buffers, "counts", 4 * (1 + head.classes)),
         overall=_state(buffers, "overall", kernels.MOMENT_BYTES * depth),
