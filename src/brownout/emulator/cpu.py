@@ -46,7 +46,6 @@ class Cpu:
         self._access = access
         self._error: BaseException | None = None
         self._stop: Stop | None = None
-        self._ram_runs = False
         waits = profile.cycles
         self.core = native.Core(
             registers=address_of(bus.values),
@@ -83,20 +82,23 @@ class Cpu:
         self.core.block_index = address_of(self._index)
         self.core.blocks = ctypes.addressof(self._table)
         self.core.last = ctypes.pointer(self._table[0])
-        self._ram_runs = False
+        self.core.ram_runs = False
         self._start_engine()
 
     def watch(self, on: bool) -> None:
         """Start or stop noting accesses. Hooks are part of translated code, so it all goes."""
         self.touched = zeroed(FLASH_BYTES + RAM_BYTES) if on else None
         self.core.touched = address_of(self.touched) if self.touched else None
-        context = self.engine.context_save()
+        # A saved context points into its own engine, so the registers cross one by one.
+        names = ("CONTROL", "PRIMASK", "XPSR", "FPSCR", "SP")
+        registers = [*(getattr(arm, f"UC_ARM_REG_{name}") for name in names), *_GENERAL, *_DOUBLES]
+        values = [(register, self.engine.reg_read(register)) for register in registers]
         self._start_engine()
-        self.engine.context_restore(context)
+        self.engine.reg_write_batch(values)
 
     def reset(self, random: Random) -> None:
         """Start from the vector table, with arbitrary values in the registers."""
-        if self._ram_runs:
+        if self.core.ram_runs:
             self.forget_code()
         self.engine.context_restore(self._fresh)
         values = struct.unpack("<14I16Q", random.randbytes(184))
@@ -170,8 +172,9 @@ class Cpu:
     def _after_failure(self, failure: Any) -> Stop:
         if failure.errno == uc.UC_ERR_FETCH_PROT:
             # Stores to executable memory are slow, so RAM becomes executable only on demand.
-            self._ram_runs = True
+            self.core.ram_runs = True
             self.engine.mem_protect(RAM, RAM_BYTES, uc.UC_PROT_ALL)
+            self.engine.ctl_flush_tlb()
             return "paused"
         last = self.core.last[0]
         names = [each.name for each in instructions(self._code(last.start, last.end - last.start))]
@@ -188,7 +191,7 @@ class Cpu:
         engine.ctl_set_cpu_model(arm.UC_CPU_ARM_CORTEX_M4)
         engine.ctl_set_tcg_buffer_size(_CODE_BUFFER_BYTES)
         engine.ctl_set_tlb_mode(uc.UC_TLB_VIRTUAL)
-        ram_rights = uc.UC_PROT_ALL if self._ram_runs else uc.UC_PROT_READ | uc.UC_PROT_WRITE
+        ram_rights = uc.UC_PROT_ALL if self.core.ram_runs else uc.UC_PROT_READ | uc.UC_PROT_WRITE
         for base, region, rights in (
             (0, memory.flash, uc.UC_PROT_READ | uc.UC_PROT_EXEC),
             (RAM, memory.ram, ram_rights),
@@ -205,7 +208,9 @@ class Cpu:
         native.add_hook(engine, uc.UC_HOOK_TLB_FILL, "on_tlb_fill", core)
         if self.touched:
             native.add_hook(engine, uc.UC_HOOK_MEM_READ | uc.UC_HOOK_MEM_WRITE, "on_memory", core)
-        engine.hook_add(uc.UC_HOOK_MEM_INVALID, self._on_invalid)
+        # A hook of any kind that covered the RAM would keep stores on Unicorn's slow path.
+        for first, last in (0, RAM - 1), (RAM + RAM_BYTES, 0xFFFF_FFFF):
+            engine.hook_add(uc.UC_HOOK_MEM_INVALID, self._on_invalid, begin=first, end=last)
         engine.hook_add(uc.UC_HOOK_INTR, self._on_exception)
         self._fresh = engine.context_save()
 
@@ -249,8 +254,6 @@ class Cpu:
     def _on_invalid(self, _: Any, kind: int, address: int, *rest: Any) -> bool:
         fetches = kind in (uc.UC_MEM_FETCH_PROT, uc.UC_MEM_FETCH_UNMAPPED)
         writes = kind in (uc.UC_MEM_WRITE_PROT, uc.UC_MEM_WRITE_UNMAPPED)
-        if fetches and 0 <= address - RAM < RAM_BYTES:
-            return False
         if writes and self.engine.reg_read(arm.UC_ARM_REG_SP) - 256 <= address < RAM:
             problem = "its stack overflowed"
         elif kind == uc.UC_MEM_WRITE_PROT:

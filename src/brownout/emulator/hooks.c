@@ -31,7 +31,7 @@ typedef struct {
     int (*stop)(void *uc);
     int (*read_register)(void *uc, int id, void *value);
     int (*write_register)(void *uc, int id, const void *value);
-    uint32_t pc_id, xpsr_id, primask_id;
+    uint32_t pc_id, xpsr_id, primask_id, ram_runs;
     uint32_t epoch, paused_at, fault, fault_address, fpu_on, cache_on, watching, fetched_line;
     uint32_t refill_cycles, miss_cycles, uncached_cycles, flash_read_cycles;
     uint32_t tags[CACHE_SETS * 2];
@@ -120,14 +120,20 @@ void on_block(void *uc, uint64_t address, uint32_t size, Core *core) {
     block->spent += cycles;
 }
 
+// Unicorn keeps stores on its slow path for as long as their page's entry allows execution.
 bool on_tlb_fill(void *uc, uint64_t address, int type, TlbEntry *entry, Core *core) {
-    (void)uc, (void)core;
-    *entry = (TlbEntry){address, PROT_READ | PROT_WRITE | PROT_EXEC};
+    (void)uc;
+    *entry = (TlbEntry){address, PROT_READ | PROT_WRITE};
     if (address < FLASH_BYTES) {
         *entry = type == MEM_READ    ? (TlbEntry){FLASH_ALIAS + address, PROT_READ}
                  : type == MEM_FETCH ? (TlbEntry){address, PROT_EXEC}
                                      : (TlbEntry){address, PROT_WRITE};
-    } else if (address - CODE_RAM < RAM_BYTES) {
+        return true;
+    }
+    if (type == MEM_FETCH || core->ram_runs) {
+        entry->permissions |= PROT_EXEC;
+    }
+    if (address - CODE_RAM < RAM_BYTES) {
         entry->address += RAM - CODE_RAM;
     } else if (address - FLASH_ALIAS < FLASH_BYTES) {
         entry->address += NOWHERE - FLASH_ALIAS;

@@ -46,7 +46,7 @@ class Core(c.Structure):
         (Decode, "decode"),
         (Access, "access"),
         (c.c_void_p, "stop read_register write_register"),
-        (c.c_uint32, "pc_id xpsr_id primask_id"),
+        (c.c_uint32, "pc_id xpsr_id primask_id ram_runs"),
         (c.c_uint32, "epoch paused_at fault fault_address fpu_on cache_on watching fetched_line"),
         (c.c_uint32, "refill_cycles miss_cycles uncached_cycles flash_read_cycles"),
         (c.c_uint32 * CACHE_LINES, "tags"),
