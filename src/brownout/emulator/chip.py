@@ -65,7 +65,7 @@ class Chip:
             *(system, self.uart, Saadc(machine)),
         ]
         self._core = CoreRegisters(machine, self.cpu, sources, self._ask_for_reset)
-        self._parts: list[Peripheral] = [*sources, *ports, self._core, Nvmc(machine, self.cpu)]
+        self.parts: list[Peripheral] = [*sources, *ports, self._core, Nvmc(machine, self.cpu)]
         self.switched_on = False
         self.boots = self.power_cycles = self.cuts_made = 0
         self.last_loss = Loss(0, None, 0)
@@ -161,13 +161,13 @@ class Chip:
 
     def _interrupt(self) -> None:
         self.cpu.core.deadline = 0
-        for part in self._parts:
+        for part in self.parts:
             part.interrupt()
 
     def _boot(self) -> None:
         self.machine.clear()
         self.machine.bus.reset()
-        for part in self._parts:
+        for part in self.parts:
             part.reset()
         self.wires.draw()
         self._sleep, self._resets = None, False

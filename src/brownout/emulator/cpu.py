@@ -155,13 +155,8 @@ class Cpu:
         except uc.UcError as error:
             failure = error
         self.pc = core.paused_at & ~1 if core.paused_at else self.engine.reg_read(arm.UC_ARM_REG_PC)
-        if core.fault == native.FPU_IS_OFF:
-            raise FirmwareError("it used the FPU before enabling it in CPACR")
-        if core.fault == native.MISALIGNED:
-            raise FirmwareError(
-                f"a load or store of several words or of a float used {core.fault_address:#010x}, "
-                "which is not a multiple of 4"
-            )
+        if core.fault:
+            raise FirmwareError(native.FAULTS[core.fault].format(core.fault_address))
         if self._error:
             error_met, self._error = self._error, None
             raise error_met
@@ -174,7 +169,7 @@ class Cpu:
             # Stores to executable memory are slow, so RAM becomes executable only on demand.
             self.core.ram_runs = True
             self.engine.mem_protect(RAM, RAM_BYTES, uc.UC_PROT_ALL)
-            self.engine.ctl_flush_tlb()
+            self.engine.ctl(uc.UC_CTL_TLB_FLUSH, uc.UC_CTL_IO_WRITE)
             return "paused"
         last = self.core.last[0]
         names = [each.name for each in instructions(self._code(last.start, last.end - last.start))]

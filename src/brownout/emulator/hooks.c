@@ -1,16 +1,16 @@
 // The hooks that Unicorn calls too often for Python. The structures are mirrored in native.py.
 //
-// Reads of flash are not seen through a memory hook, which would slow every load and corrupts the
-// state of IT blocks. The TLB sends them to an alias of the flash that is mapped as a device.
+// Reads of flash are not seen through a memory hook, which would slow every load. The TLB sends
+// them to an alias of the flash that is mapped as a device.
 #include <stdbool.h>
 #include <stdint.h>
 
 enum { FLASH_BYTES = 1 << 20, RAM_BYTES = 256 << 10, CODE_RAM = 0x00800000, RAM = 0x20000000 };
-enum { FLASH_ALIAS = 0x30000000, NOWHERE = 0x38000000 };
+enum { FLASH_ALIAS = 0x30000000 };
 enum { CACHE_LINE_BITS = 4, CACHE_SETS = 64 };
 enum { MEM_READ = 16, MEM_WRITE, MEM_FETCH };
 enum { PROT_READ = 1, PROT_WRITE = 2, PROT_EXEC = 4 };
-enum { NO_FAULT, FPU_IS_OFF, MISALIGNED };
+enum { NO_FAULT, FPU_IS_OFF, MISALIGNED, NO_MEMORY };
 enum { PLAIN_READ = 1, PLAIN_WRITE = 2, SETS_BITS = 4, CLEARS_BITS = 8, ROUTE_BITS = 4 };
 
 typedef struct {
@@ -120,9 +120,23 @@ void on_block(void *uc, uint64_t address, uint32_t size, Core *core) {
     block->spent += cycles;
 }
 
+// To call a hook for a load or store, Unicorn stores the IT state. The rest of the block never
+// clears it again, so that the next block's first instructions would be skipped.
+static void forget_it_state(void *uc, const Core *core) {
+    const uint32_t it_bits = 0x0600FC00;
+    uint32_t status = 0;
+    core->read_register(uc, core->xpsr_id, &status);
+    if (status & it_bits) {
+        status &= ~it_bits;
+        core->write_register(uc, core->xpsr_id, &status);
+    }
+}
+
 // Unicorn keeps stores on its slow path for as long as their page's entry allows execution.
 bool on_tlb_fill(void *uc, uint64_t address, int type, TlbEntry *entry, Core *core) {
-    (void)uc;
+    if (type != MEM_FETCH) {
+        forget_it_state(uc, core);
+    }
     *entry = (TlbEntry){address, PROT_READ | PROT_WRITE};
     if (address < FLASH_BYTES) {
         *entry = type == MEM_READ    ? (TlbEntry){FLASH_ALIAS + address, PROT_READ}
@@ -136,7 +150,8 @@ bool on_tlb_fill(void *uc, uint64_t address, int type, TlbEntry *entry, Core *co
     if (address - CODE_RAM < RAM_BYTES) {
         entry->address += RAM - CODE_RAM;
     } else if (address - FLASH_ALIAS < FLASH_BYTES) {
-        entry->address += NOWHERE - FLASH_ALIAS;
+        fail(core, NO_MEMORY, address);
+        return false;
     }
     return true;
 }
@@ -190,17 +205,11 @@ static bool needs_alignment(const Core *core, uint32_t pc) {
 // Installed only while accesses are watched.
 void on_memory(void *uc, int type, uint64_t address, int size, int64_t value, Core *core) {
     (void)value;
-    // To call a hook, Unicorn stores the IT state, which the rest of the block never clears again.
-    const uint32_t it_bits = 0x0600FC00;
-    uint32_t word = 0;
-    core->read_register(uc, core->xpsr_id, &word);
-    if (word & it_bits) {
-        word &= ~it_bits;
-        core->write_register(uc, core->xpsr_id, &word);
-    }
+    forget_it_state(uc, core);
     if (address % 4 && size >= 4) {
-        core->read_register(uc, core->pc_id, &word);
-        if (needs_alignment(core, word)) {
+        uint32_t pc = 0;
+        core->read_register(uc, core->pc_id, &pc);
+        if (needs_alignment(core, pc)) {
             fail(core, MISALIGNED, address);
         }
     }

@@ -12,7 +12,12 @@ from brownout.errors import ToolchainError
 from brownout.toolchain import host_library
 
 FLASH_ALIAS = 0x3000_0000
-FPU_IS_OFF, MISALIGNED = 1, 2
+FAULTS = {
+    1: "it used the FPU before enabling it in CPACR",
+    2: "a load or store of several words or of a float used {:#010x}, which is not a multiple of 4",
+    3: "it used the page at {:#010x}, where the chip has nothing",
+}
+"""By the value of `Core.fault`. Each is filled in with `Core.fault_address`."""
 PLAIN_READ, PLAIN_WRITE, SETS_BITS, CLEARS_BITS, ROUTE_BITS = 1, 2, 4, 8, 4
 CACHE_LINE_BYTES, CACHE_LINES = 16, 128
 

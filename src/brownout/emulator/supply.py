@@ -102,6 +102,9 @@ class Timeline:
             step = min(end + self.start_s, until) - now
             if net < 0 or (net > 0 and energy < full):
                 step = min(step, _LARGEST_CHANGE * max(energy, full / 100) / abs(net))
+                # A constant current takes its power at the voltage in the middle of the step.
+                middle_v = math.sqrt(max(energy + net * step / 2, 0.0) / self._half_farads)
+                net -= amperes * (middle_v - self.voltage_v)
             after = max(energy + net * step, 0.0)
             if after == 0 == energy:
                 step = min(end + self.start_s, until) - now

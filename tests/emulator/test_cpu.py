@@ -1,0 +1,147 @@
+"""Instructions: what they cost, that hooks do not change them, and how they fault."""
+
+import pytest
+
+from brownout.bench.virtual import VirtualBoard
+from brownout.errors import FirmwareError
+from tests.support.programs import assembly, finish, out, program, run
+
+IT_BLOCKS = """
+const uint32_t table[] __attribute__((aligned(4096))) = {3, 5, 7, 11, 13};
+__attribute__((naked)) static uint32_t pick(const uint32_t *from, uint32_t which) {
+    __asm__("movs r2, #100\\n movs r3, #200\\n cmp r1, #1\\n"
+            "itete eq\\n ldreq r2, [r0]\\n ldrne r2, [r0, #4]\\n"
+            "ldreq r3, [r0, #8]\\n ldrne r3, [r0, #12]\\n"
+            "add r2, r2, r3, lsl #8\\n cmp r1, #2\\n it lo\\n ldrlo r1, [r0, #16]\\n"
+            "adds r1, #1\\n add r0, r2, r1, lsl #16\\n bx lr");
+}
+"""
+
+
+def timed(*lines):
+    return f"board_marker(1); {assembly(*lines)} board_marker(0);"
+
+
+def per_turn(*body, field="cycles", **options):
+    """Return what one more turn of a loop costs, the 3 cycles of SUBS and BNE included."""
+    loop = ("ldr r1, =out", "ldr r0, [r1]", "b 1f", ".ltorg", ".balign 16", "1:")
+    top = f"""__attribute__((noinline)) static void turns(uint32_t count) {{
+        out[0] = count; {timed(*loop, *body, "subs r0, #1", "bne 1b")} }}"""
+    _, few, many = run("turns(1); turns(10); turns(110);", top, **options).windows
+    return (getattr(many, field) - getattr(few, field)) / 100
+
+
+def test_a_subs_bne_loop_takes_three_cycles_a_turn():
+    assert per_turn() == per_turn(field="core_cycles") == 3
+    assert per_turn(field="duration_s") == pytest.approx(3 / 64e6)
+
+
+def test_only_full_cycles_hold_the_wait_states_of_flash():
+    read = ("movs r2, #64", "nop", "ldr r3, [r2]")
+    assert per_turn(*read, field="core_cycles") == 3 + 4
+    assert per_turn(*read) == 3 + 4 + 2
+    assert per_turn(*read, profile="slow_flash") == 4 + 4 + 4
+
+
+def test_a_loop_larger_than_the_cache_misses_in_every_line():
+    assert per_turn(".rept 512", "nop", ".endr") == 515
+    assert per_turn(".rept 2048", "nop", ".endr") == pytest.approx(2051 + 3 * 257, abs=8)
+
+
+def test_the_cache_starts_cold_after_a_flush_and_costs_more_when_off():
+    top = (
+        f"__attribute__((noinline)) static void f(void) {{ {timed('.rept 256', 'nop', '.endr')} }}"
+    )
+    body = "f(); f(); board_cache_flush(); f(); REG(NVMC, 0x540) = 0; f(); f();"
+    _, warm, flushed, _, off = (window.cycles for window in run(body, top).windows)
+    assert warm + 3 * 32 <= flushed < off
+
+
+def test_the_cycle_counter_agrees_with_the_window():
+    loop = timed("ldr r0, =5000", "1: subs r0, #1", "bne 1b")
+    board = run(f"board_cycles_start(); {loop} out[0] = board_cycles();")
+    assert 0 < out(board)[0] - board.windows[0].cycles < 60
+
+
+def test_a_cycle_costs_about_what_the_data_sheet_gives():
+    work = ("ldr r2, [r1]", "mul r3, r2, r2", "adds r3, #1", "str r3, [r1]", "eors r2, r3")
+    joules = per_turn(*work, field="energy_j") / per_turn(*work)
+    assert joules == pytest.approx(3.1e-3 * 3.0 / 64e6, rel=0.08)
+
+
+@pytest.mark.parametrize("watched", [False, True])
+@pytest.mark.parametrize("place", ["table", "0x20020000", "(CORE + 0xE400)"])
+def test_conditional_loads_in_it_blocks(place, watched):
+    """From flash, RAM and registers. Only the first load of a page has to fill the TLB."""
+    copy = (
+        "" if place == "table" else f"for (int i = 0; i < 5; i++) REG({place}, 4 * i) = table[i];"
+    )
+    body = f"""{copy} board_marker(1);
+    for (int i = 0; i < 3; i++) out[i] = pick((const uint32_t *){place}, i);"""
+    board = VirtualBoard()
+    board.flash(program(body, IT_BLOCKS))
+    if watched:
+        with board.watch():
+            finish(board)
+    else:
+        finish(board)
+    assert out(board, 3) == [0x0E0B05, 0x0E0703, 0x030B05]
+
+
+def test_a_conditional_store_to_a_new_page_or_a_pin_skips_nothing_after_it():
+    for address in 0x2003_0000, 0x5000_0508:
+        store = (f"ldr r0, ={address}", "movs r1, #0", "itt eq", "streq r1, [r0]", "addeq r1, #1")
+        after = ("b 1f", "1: cmp r1, #0", "adds r1, #2", "ldr r0, =out", "str r1, [r0]")
+        assert out(run(assembly(*store, *after))) == [3]
+
+
+def test_watching_notes_each_byte_and_only_under_the_marker():
+    stores = timed("ldr r0, =0x20010000", "ldrh r1, [r0, #2]", "strb r1, [r0, #9]")
+    board = VirtualBoard()
+    board.flash(program(f"REG(0x20010100, 0) = 1; {stores}"))
+    with board.watch() as accesses:
+        finish(board)
+        read, written = accesses.read, accesses.written
+    assert read[read >= 0x20010000].tolist() == [0x20010002, 0x20010003]
+    assert written[written >= 0x20010000].tolist() == [0x20010009]
+
+
+def test_watching_finds_a_misaligned_double_load():
+    board = VirtualBoard()
+    board.flash(program(assembly("ldr r0, =0x20010002", "ldr r1, [r0]", "ldrd r2, r3, [r0]")))
+    with board.watch(), pytest.raises(FirmwareError, match="0x20010002, which is not a multiple"):
+        finish(board)
+
+
+@pytest.mark.parametrize("base", [0x20010000, 0x00810000])
+def test_code_in_ram_runs_and_can_be_rewritten(base):
+    body = f"""for (uint32_t i = 0; i < 2; i++) {{
+        REG(0x20010000, 0) = 0x47702000 + 40 + i;  // movs r0, #40 + i; bx lr
+        __asm__ volatile("dsb\\n isb" ::: "memory");
+        out[i] = ((uint32_t (*)(void)){base + 1})();
+    }}"""
+    assert out(run(body), 2) == [40, 41]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("REG(CORE, CPACR) = 0; f();", "in f .*FPU before enabling"),
+        ("out[0] = REG(0x60000000, 0);", "in main .*read 0x60000000, where the chip has nothing"),
+        ("out[0] = REG(0x20040000, 0);", "read 0x20040000"),
+        ("out[0] = REG(0x30000000, 0);", "page at 0x30000000"),
+        ("REG(0x100, 0) = 1;", "wrote to 0x00000100, which can only be read"),
+        ("REG(0x40001000, 0) = 1;", "0x40001000, a register that the virtual board does not model"),
+        ("((void (*)(void))0x70000001)();", "jumped to 0x70000000"),
+        ("((void (*)(void))0x100)();", "Thumb state"),
+        ("out[0] = deep(100000);", "in deep .*stack overflowed"),
+        (assembly("udf #0"), "undefined instruction"),
+        (assembly("bkpt #0"), "breakpoint"),
+    ],
+)
+def test_a_fault_names_its_place_and_cause(body, message):
+    top = f"""__attribute__((noinline, used)) void f(void) {{ {assembly("vadd.f32 s0, s0, s0")} }}
+    __attribute__((noinline, used)) uint32_t deep(uint32_t n) {{
+        volatile uint32_t kept = n; return n ? deep(n - 1) + kept : 0; }}"""
+    with pytest.raises(FirmwareError, match=message):
+        run(body, top)
