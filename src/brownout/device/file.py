@@ -28,9 +28,11 @@ def _size(value: object) -> object:
 
 
 def _share(value: object) -> object:
-    if isinstance(value, str) and value.strip().endswith("%"):
-        return float(value.strip()[:-1]) / 100
-    return value
+    if not isinstance(value, str):
+        return value
+    if not (found := re.fullmatch(r"\s*(\d*\.?\d+)\s*(%?)\s*", value)):
+        raise ValueError(f'{value!r} is not a share. Write it like 0.2 or "20%".')
+    return float(found[1]) / (100 if found[2] else 1)
 
 
 _Bytes = Annotated[int, BeforeValidator(_size), Field(ge=0)]
@@ -103,18 +105,16 @@ def read_device(path: StrPath) -> Device:
         raise InputError(
             f"the device file {path} sets nothing. Add [capacitor], [target] or [application]."
         )
-    capacitor = None
-    if settings.capacitor:
-        try:
-            capacitor = Capacitor(**settings.capacitor.model_dump(exclude_none=True))
-        except InputError as error:
-            raise InputError(f"the device file {path}, {error}") from None
-    return Device(
-        Target(**settings.target.model_dump()),
-        Application(**settings.application.model_dump()),
-        capacitor,
-        Checkpoints(**settings.checkpoints.model_dump()),
-    )
+    capacitor = settings.capacitor
+    try:
+        return Device(
+            Target(**settings.target.model_dump()),
+            Application(**settings.application.model_dump()),
+            Capacitor(**capacitor.model_dump(exclude_none=True)) if capacitor else None,
+            Checkpoints(**settings.checkpoints.model_dump()),
+        )
+    except InputError as error:
+        raise InputError(f"the device file {path}, {error}") from None
 
 
 class _Defaults(Settings):

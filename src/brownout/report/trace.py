@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from brownout.errors import InputError
-from brownout.files import StrPath, atomic_output
+from brownout.files import StrPath
+from brownout.report.figures import save_figure
 from brownout.trace import Trace, Windows
 from brownout.trace.integrate import integrate
 
@@ -35,7 +35,4 @@ def plot_trace(trace: Trace, found: Windows, path: StrPath, title: str = "") -> 
     for axes, label, unit in ((power, "mean power", "W"), (energy, "window energy", "J")):
         axes.set_ylabel(label)
         axes.yaxis.set_major_formatter(EngFormatter(unit))
-    with atomic_output(path) as draft:
-        if draft.suffix[1:].lower() not in ("png", "svg", "pdf"):
-            raise InputError(f"the plot {path} must be named .png, .svg or .pdf.")
-        figure.savefig(draft, dpi=130)
+    save_figure(figure, path)

@@ -18,15 +18,13 @@ class HardwareBoard:
     def __init__(self, probe: Probe, port: Port, meter: Joulescope, config: BenchConfig) -> None:
         self.port = port
         self._probe, self._meter, self._config = probe, meter, config
-        self._identity: Identity | None = None
         self._off_since_s: float | None = None
         self._on_since_s = clock.now()
 
     def identity(self) -> Identity:
-        if self._identity is None:
+        if not self._probe.has_connected:
             self._await_supply()
-            self._identity = self._probe.identity()
-        return self._identity
+        return self._probe.identity()
 
     def flash(self, elf: Path) -> None:
         self._restart(read_elf(elf).segments)

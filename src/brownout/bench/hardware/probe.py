@@ -42,16 +42,20 @@ class Probe:
     def __init__(self, serial: str, *, erase_locked_chip: bool) -> None:
         self._serial, self._may_erase = serial, erase_locked_chip
         self._found_locked = False
+        self._identity: Identity | None = None
         self._jlink = pylink.JLink(unsecure_hook=self._answer_locked)
 
+    @property
+    def has_connected(self) -> bool:
+        return self._identity is not None
+
     def identity(self) -> Identity:
-        """Read who the chip is, and let it run on."""
-        with self._connected():
-            (variant,) = self._words(_FICR_PART + 4, 1)
-            low, high = self._words(_FICR_DEVICEID, 2)
-            self._leave_debug()
-        name = f"nrf52840-{high:08x}{low:08x}"
-        return Identity("virtual" if variant == VARIANT else "hardware", name)
+        """Tell who the chip is. Each connection notes that, to spare a running image another."""
+        if self._identity is None:
+            with self._connected():
+                self._leave_debug()
+        assert self._identity is not None
+        return self._identity
 
     def halt(self, segments: Mapping[int, bytes]) -> None:
         """Program those of `segments` that differ, and leave the core halted at its reset."""
@@ -59,10 +63,11 @@ class Probe:
         with self._connected():
             # Flashing can fail unless the core is held halted and its DMA is stopped.
             self._jlink.reset(halt=True)
+            # This comes first, or a power cut after a failed flash would leave the chip locked.
+            self._keep_port_open()
             if not self._holds(segments):
                 self._program(spans, segments)
-            if spans:
-                self._keep_port_open()
+                self._keep_port_open()  # The image may have brought a UICR page of its own.
             self._jlink.exec_command("SetRestartOnClose = 0")
 
     def start(self) -> None:
@@ -70,6 +75,16 @@ class Probe:
         with self._connected():
             self._jlink.reset(halt=False)
             self._leave_debug()
+
+    def _identify(self) -> Identity:
+        part, variant = self._words(_FICR_PART, 2)
+        if part != _PART:
+            raise BenchError(
+                f"the chip on J-Link {self._serial} is an nRF{part:X}, not an nRF52840."
+            )
+        low, high = self._words(_FICR_DEVICEID, 2)
+        name = f"nrf52840-{high:08x}{low:08x}"
+        return Identity("virtual" if variant == VARIANT else "hardware", name)
 
     def _program(self, spans: Mapping[int, bytes], segments: Mapping[int, bytes]) -> None:
         for _ in range(_ATTEMPTS):
@@ -138,10 +153,7 @@ class Probe:
             jlink.connect(_CHIP, speed=_SPEED_KHZ)
             # Otherwise a read-back may come from the library's memory of what it wrote.
             jlink.exec_command(f"ExcludeFlashCacheRange 0x0-{FLASH_BYTES - 1:#x}")
-            if (part := self._words(_FICR_PART, 1)[0]) != _PART:
-                raise BenchError(
-                    f"the chip on J-Link {self._serial} is an nRF{part:X}, not an nRF52840."
-                )
+            self._identity = self._identify()
             yield
         except pylink.JLinkException as error:
             raise BenchError(self._explain(error)) from None

@@ -1,0 +1,47 @@
+"""The stand-ins are held to the installed packages."""
+
+import inspect
+
+import pyjoulescope_driver
+import pylink
+import pytest
+
+from brownout.bench.bench import open_bench
+from tests.support.instruments.jlink import JLink
+from tests.support.instruments.joulescope import Driver
+
+METHODS = [
+    pytest.param(method, getattr(real, name), id=f"{real.__name__}.{name}")
+    for fake, real in ((JLink, pylink.JLink), (Driver, pyjoulescope_driver.Driver))
+    for name, method in vars(fake).items()
+    if callable(method) and not name.startswith("_")
+]
+
+
+def parameters(function):
+    return [(p.name, p.default) for p in inspect.signature(function).parameters.values()]
+
+
+@pytest.mark.parametrize(("fake", "real"), [*METHODS, (JLink.__init__, pylink.JLink.__init__)])
+def test_signatures(fake, real):
+    assert parameters(fake) == parameters(real)
+
+
+def test_blocks_are_as_awkward_as_a_real_meters(lab, rig, echo):
+    blocks = {}
+    lab.meter.spoil = lambda stream, block: blocks.setdefault(stream, []).append(block) or block
+    rig.board.flash(echo())
+    rig.meter.start()
+    rig.board.sleep(0.2)
+    rig.meter.stop()
+    assert len({stream[0]["sample_id"] for stream in blocks.values()} - {0}) == 3
+    assert all(len({len(block["data"]) for block in stream}) > 2 for stream in blocks.values())
+    marker = blocks["s/gpi/0"][0]
+    assert (marker["data"].dtype, marker["sample_rate"] / marker["decimate_factor"]) == ("u1", 2e6)
+
+
+def test_the_drivers_work_on_the_hosts_clock_with_blocks_from_another_thread(
+    lab, network, assert_right
+):
+    with lab.in_real_time(), open_bench() as bench:
+        assert_right(bench.measure(network))

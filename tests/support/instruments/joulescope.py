@@ -1,0 +1,187 @@
+"""A stand-in for `pyjoulescope_driver.Driver`, and the JS220 behind it."""
+
+import logging
+import math
+from array import array
+
+import numpy as np
+from scipy.signal import lfilter
+
+from tests.support.instruments.desk import DEBUG_A
+
+TICK_HZ = 2_000_000
+_FIRST_ID = 7_340_032_001
+_STREAMS = ("s/i", "s/v", "s/p", "s/i/range", *(f"s/gpi/{n}" for n in (0, 1, 2, 3, 7)))
+_VALUES = {
+    "s/i/range/mode": ("off", "auto", "manual"),
+    "s/i/range/select": ("10 A", "180 mA", "18 mA", "1.8 mA", "180 µA", "18 µA"),
+    "s/v/range/mode": ("auto", "manual"),
+    "s/v/range/select": ("15 V", "2 V"),
+    "c/gpio/vref": ("external", "3v3", 0, 1),
+    "h/fs": (1_000_000,),
+    "h/fp": (20,),
+    **{f"{stream}/ctrl": (0, 1) for stream in _STREAMS},
+}
+
+
+class Js220:
+    """Samples a desk with its own code, so that it also checks the virtual meter."""
+
+    def __init__(self, desk, number):
+        self.path = f"u/js220/{2120 + number:06d}"
+        self.settings = {"s/i/range/mode": "off", "c/gpio/vref": "external", "s/p/ctrl": 1}
+        self.owner = None
+        self.marker_input, self.vref_wired, self.gain, self.plugged = 0, False, 1.0, True
+        self.spoil = lambda stream, block: block
+        """Changes a block on its way to the host; None drops it."""
+        self._desk, self._random = desk, np.random.default_rng(number)
+        self._streams = {}
+        self._sample, self._lag, self._charge_c = 0, np.zeros(1), 0.0
+
+    def set(self, topic, value):
+        if self.settings.get(topic) == value:
+            return
+        self.settings[topic] = value
+        if topic == "s/i/range/mode":
+            self._desk.supply(value != "off")
+        elif topic.endswith("/ctrl") and not value:
+            self._streams.pop(topic.removesuffix("/ctrl"), None)
+        elif topic.endswith("/ctrl"):
+            if not self._streams:
+                self._begin()
+            late = int(self._random.integers(1, 3000))
+            self._streams[topic.removesuffix("/ctrl")] = _Stream(self._sample + late, self._random)
+
+    def tick(self, now_s):
+        """Return the blocks that are full by now."""
+        chip = self._desk.board.chip
+        if not self._streams:
+            chip.machine.segments = None
+            return []
+        if now_s * 1e6 - self._sample < 5000:
+            return []
+        first, (current, voltage, marker) = self._sample, self._measure(now_s)
+        wired = self.settings["c/gpio/vref"] in ("3v3", 1) or self.vref_wired
+        data = {"s/i": current, "s/v": voltage, f"s/gpi/{self.marker_input}": marker & wired}
+        blocks = [
+            (name, self.spoil(name, block))
+            for name, stream in self._streams.items()
+            for block in stream.add(first, data.get(name, np.zeros_like(marker)))
+        ]
+        self._random.shuffle(order := list(self._streams))
+        blocks.sort(key=lambda named: order.index(named[0]))
+        return [(name, block) for name, block in blocks if block is not None]
+
+    def _begin(self):
+        chip = self._desk.board.chip
+        self._sample = math.ceil(chip.machine.now * 1e6)
+        self._points = np.array([[chip.machine.now, 0.0, 0.0]])
+        self._high = chip.marker_is_high
+        chip.machine.segments = array("d")
+        chip.edges_s.clear()
+
+    def _measure(self, now_s):
+        chip, model = self._desk.board.chip, self._desk.board.profile.meter
+        points = np.vstack([self._points, np.array(chip.machine.segments).reshape(-1, 3)])
+        chip.machine.segments = array("d")
+        ends_s, drawn_a, volts = points.T
+        ids = np.arange(self._sample, int(min(now_s, ends_s[-1]) * 1e6) + 1)
+        bounds_s = ids / 1e6
+        charge_c = np.cumsum(drawn_a * np.diff(ends_s, prepend=ends_s[0]))
+        current = np.diff(np.interp(bounds_s, ends_s, charge_c)) * 1e6
+        current += DEBUG_A * self._desk.debugged
+        keep = math.exp(-1e-6 / model.lag_s)
+        current, self._lag = lfilter([1 - keep], [1, -keep], current, zi=self._lag)
+        noise = self._random.standard_normal(len(current), np.float32)
+        current += (model.noise_a + model.noise_ratio * current) * noise
+        voltage = volts[np.searchsorted(ends_s, bounds_s[1:]).clip(max=len(volts) - 1)]
+
+        ticks = np.ceil(np.array(chip.edges_s) * TICK_HZ).astype(int) - 2 * self._sample
+        ticks = ticks[ticks < 2 * len(current)].clip(min=0)
+        del chip.edges_s[: len(ticks)]
+        levels = (np.arange(len(ticks) + 1) + self._high) % 2 == 1
+        marker = np.repeat(levels, np.diff(ticks, prepend=0, append=2 * len(current)))
+        self._sample, self._high = int(ids[-1]), bool(levels[-1])
+        self._points = points[max(np.searchsorted(ends_s, bounds_s[-1]) - 1, 0) :]
+        return (current * self.gain).astype(np.float32), voltage.astype(np.float32), marker
+
+
+class _Stream:
+    """Cuts one channel into blocks of up to 50 ms."""
+
+    def __init__(self, first, random):
+        self._first, self._random = first, random
+        self._pieces, self._size = [], 30_000
+
+    def add(self, first, data):
+        per_us = 2 if data.dtype == bool else 1
+        self._pieces.append(data[max(self._first - first, 0) * per_us :])
+        while sum(map(len, self._pieces)) >= self._size * per_us:
+            full, rest = np.split(np.concatenate(self._pieces), [self._size * per_us])
+            yield {
+                "sample_id": _FIRST_ID + 2 * self._first,
+                "sample_rate": TICK_HZ,
+                "decimate_factor": 2 // per_us,
+                "data": np.packbits(full, bitorder="little") if per_us == 2 else full.copy(),
+            }
+            self._first += self._size
+            self._pieces, self._size = [rest], 4 * int(self._random.integers(1000, 12_500))
+
+
+class Driver:
+    lab = None
+
+    def __init__(self, timeout=None):
+        self._subscribers = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, type, value, traceback):
+        self.finalize()
+
+    def finalize(self, timeout=None):
+        for meter in self.lab.meters:
+            if meter.owner is self:
+                meter.owner = None
+
+    def device_paths(self, timeout=None):
+        return [meter.path for meter in self.lab.meters if meter.plugged]
+
+    def open(self, device_prefix, mode=None, timeout=None):
+        meter = self._meter(device_prefix)
+        if meter.owner:
+            raise RuntimeError("jsdrv_open failed 19 IN_USE")
+        meter.owner = self
+
+    def close(self, device_prefix, timeout=None):
+        self._meter(device_prefix).owner = None
+
+    def publish(self, topic, value, timeout=None):
+        meter = self._meter(topic)
+        suffix = topic.removeprefix(f"{meter.path}/")
+        if type(value) not in (int, float, str, bytes):
+            raise ValueError(f"Unsupported value type: {type(value)}")
+        if meter.owner is not self or value not in _VALUES.get(suffix, ()):
+            raise RuntimeError(f"jsdrv_publish failed 5 PARAMETER_INVALID | {topic}")
+        meter.set(suffix, value)
+
+    def subscribe(self, topic, flags, fn, timeout=None):
+        assert flags in ("pub", ["pub"])
+        self._subscribers.append((topic, fn))
+
+    def unsubscribe(self, topic, fn, timeout=None):
+        self._subscribers = [s for s in self._subscribers if s[0] != topic or s[1] is not fn]
+
+    def _deliver(self, topic, value):
+        for fn in [fn for wanted, fn in self._subscribers if wanted == topic]:
+            try:
+                fn(topic, value)
+            except Exception:
+                logging.getLogger(__name__).exception("a subscriber raised")
+
+    def _meter(self, topic):
+        for meter in self.lab.meters:
+            if topic.startswith(meter.path) and meter.plugged:
+                return meter
+        raise TimeoutError(f"jsdrv timed out | {topic}")

@@ -1,0 +1,15 @@
+"""With `pytest -p tests.support.instruments.plugin`, the attached bench is an emulated one."""
+
+import os
+
+import pytest
+
+from tests.support.instruments import Lab
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    patch = pytest.MonkeyPatch()
+    config.lab = Lab(patch, int(os.environ.get("LAB_BENCHES", "1")))
+    config.add_cleanup(patch.undo)
+    config.add_cleanup(config.lab.close)
