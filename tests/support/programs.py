@@ -27,7 +27,7 @@ def program(body, top="", target=_STOCK, wiring=_WIRING):
 def assembly(*lines):
     """Return a C statement for instructions that may use r0 to r3 and s0 to s3."""
     text = "\\n".join(lines)
-    used = ", ".join(f'"{name}"' for name in ["r0", "r1", "r2", "r3", "s0", "s1", "s2", "s3", "cc", "memory"])
+    used = '"r0", "r1", "r2", "r3", "s0", "s1", "s2", "s3", "cc", "memory"'
     return f'__asm__ volatile("{text}" ::: {used});'
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,6 +33,7 @@ _TIMES = {"time": 1.0} | {
 _POWERS = {"power": 1.0} | {f"power_{prefix}w": scale for prefix, scale in _PREFIXES.items()}
 _VOLTAGES = {"voltage": 1.0, "volts": 1.0, "voltage_v": 1.0, "voltage_mv": 1e-3}
 _STEADY_SHARE = 0.99
+_POWER = re.compile(r"\s*[-+]?[\d.]+(e[-+]?\d+)?\s*\w{0,2}\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +56,9 @@ class Harvest:
     def period_s(self) -> float:
         return float(self.ends_s[-1])
 
-    @property
+    @cached_property
     def mean_w(self) -> float:
-        return float(self._collected_j[-1]) / self.period_s
+        return float(self.power_w @ np.diff(self.ends_s, prepend=0.0)) / self.period_s
 
     def piece(self, time_s: float) -> tuple[float, float]:
         """Return the power at a time, and until when it holds."""
@@ -67,23 +69,6 @@ class Harvest:
         turns, within = divmod(time_s + 1e-9, ends[-1])
         index = bisect_right(ends, within)
         return powers[index], turns * ends[-1] + ends[index]
-
-    def time_to_collect(self, energy_j: float, drain_w: float = 0.0) -> float:
-        """Return when the harvest, less a steady drain, has first added up to `energy_j`."""
-        times = np.append(0.0, self.ends_s)
-        net = np.append(0.0, self._collected_j) - drain_w * times
-        best = float(net.max())
-        if energy_j <= 0 or (energy_j > best and net[-1] <= 0):
-            return 0.0 if energy_j <= 0 else math.inf
-        turns = math.ceil((energy_j - best) / net[-1]) if energy_j > best else 0
-        rest = min(energy_j - turns * net[-1], best)
-        end = max(1, int(np.argmax(net >= rest)))
-        span = slice(end - 1, end + 1)
-        return turns * self.period_s + float(np.interp(rest, net[span], times[span]))
-
-    @cached_property
-    def _collected_j(self) -> NDArray[np.float64]:
-        return np.cumsum(self.power_w * np.diff(self.ends_s, prepend=0.0))
 
     @cached_property
     def _lists(self) -> tuple[memoryview[float], memoryview[float]]:
@@ -101,7 +86,7 @@ def load_harvest(source: Harvest | StrPath | float, load_ohm: float | None = Non
         return source
     if isinstance(source, float | int):
         return Harvest.constant(source)
-    if not Path(source).exists() and str(source).strip().lower().endswith("w"):
+    if not Path(source).exists() and _POWER.fullmatch(str(source)):
         return Harvest.constant(parse_quantity(str(source), "W"))
     if load_ohm is not None and not 0 < load_ohm < math.inf:
         raise InputError(f"the harvester's load must be above 0 Ω, but it is {load_ohm}.")

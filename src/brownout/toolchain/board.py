@@ -48,6 +48,11 @@ class Wiring:
                 self.divider_pin,
             ),
             (1 <= self.divider_ratio <= 100, "divider_ratio must be 1 to 100", self.divider_ratio),
+            (
+                self.divider_ratio == 1 or self.divider_pin is not None,
+                "a divider_ratio other than 1 needs a divider_pin",
+                self.divider_ratio,
+            ),
             (self.spi_mhz in (1, 2, 4, 8, 16, 32), "spi_mhz is 1, 2, 4, 8, 16 or 32", self.spi_mhz),
             (
                 self.baud in (115_200, 230_400, 460_800, 1_000_000),

@@ -2,10 +2,16 @@
 
 import hashlib
 import os
+import shutil
+import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
+from brownout.errors import ToolchainError
 from brownout.files import atomic_output
+
+_DAY_S = 86_400
 
 
 def cache_folder() -> Path:
@@ -30,12 +36,34 @@ def cached_file(name: str, key: Iterable[str | bytes], make: Callable[[Path], ob
     `make` may leave scratch files beside `path`.
     """
     final = cache_folder() / "built" / digest(key) / name
-    if not final.exists():
-        from filelock import FileLock
+    with suppress(OSError):
+        os.utime(final.parent)
+    if final.exists():
+        return final
+    from filelock import FileLock
 
+    try:
         final.parent.mkdir(parents=True, exist_ok=True)
+        _prune(final.parents[1])
         with FileLock(final.parent / ".lock"):
             if not final.exists():
                 with atomic_output(final) as draft:
                     make(draft)
+    except OSError as error:
+        raise ToolchainError(
+            f"building {name} in {cache_folder()} failed: {error}. "
+            "Make room there, or set BROWNOUT_CACHE to a folder that can be written."
+        ) from None
     return final
+
+
+def _prune(folder: Path) -> None:
+    """Once a day, remove the entries that have not been asked for in a week."""
+    stamp, now_s = folder.with_name("pruned"), time.time()
+    if stamp.exists() and stamp.stat().st_mtime > now_s - _DAY_S:
+        return
+    stamp.touch()
+    for entry in folder.iterdir():
+        with suppress(OSError):
+            if entry.stat().st_mtime < now_s - 7 * _DAY_S:
+                shutil.rmtree(entry)

@@ -13,6 +13,7 @@ from brownout.files import StrPath, checked_input
 ELF_LIMIT_BYTES = 64_000_000
 
 _FUNCTION = 2
+_SYMBOL = struct.Struct("<IIIBBH")
 
 
 class Symbol(NamedTuple):
@@ -40,9 +41,9 @@ class Elf:
     def symbols(self) -> Mapping[str, Symbol]:
         # pyelftools takes 50 µs a symbol, which is longer than most images run.
         found = {}
-        for name, value, size, info, _, _ in struct.iter_unpack("<IIIBBH", self._symbol_table):
+        for name, value, size, info, _, _ in _SYMBOL.iter_unpack(self._symbol_table):
             is_function = info & 15 == _FUNCTION
-            text = self._names[name : self._names.index(0, name)].decode(errors="replace")
+            text = self._names[name : max(self._names.find(0, name), 0)].decode(errors="replace")
             found[text] = Symbol(value & ~1 if is_function else value, size, is_function)
         return found
 
@@ -69,6 +70,8 @@ def read_elf(path: StrPath) -> Elf:
         if any(len(segments.get(load["p_paddr"], b"")) < load["p_filesz"] for load in loads):
             raise ELFError("it is cut short")
         table = next(elf.iter_sections("SHT_SYMTAB"), None)
+        if table and len(table.data()) % _SYMBOL.size:
+            raise ELFError("its symbol table is cut short")
         return Elf(
             segments,
             sum(load["p_memsz"] for load in loads if load["p_vaddr"] >> 28 == 2),

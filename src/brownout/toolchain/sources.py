@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
-_TOKEN = re.compile(
-    r"""(/\*.*?\*/|//[^\n]*|\\\n)|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+|\S)""", re.DOTALL
-)
+_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+_COMMENT = re.compile(rf"({_LITERAL})|/\*.*?\*/|//[^\n]*", re.DOTALL)
+_TOKEN = re.compile(rf"{_LITERAL}|#\s*define\s+\w+\(|\w+|([-+&|<>])\1|\S")
 
 
 @dataclass(frozen=True)
@@ -49,4 +49,10 @@ def gather(
 
 def without_comments(text: str) -> str:
     """Return the tokens of C text, so that comments and layout make no difference."""
-    return " ".join(token for _, token in _TOKEN.findall(text) if token)
+    code = _COMMENT.sub(lambda match: match[1] or " ", text.replace("\\\n", ""))
+    tokens = []
+    for line in code.splitlines():
+        tokens += [match[0] for match in _TOKEN.finditer(line)]
+        if line.lstrip().startswith("#"):
+            tokens.append("\n")
+    return " ".join(tokens)
