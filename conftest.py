@@ -8,6 +8,13 @@ import pytest
 pytest_plugins = ["pytester"]
 
 
+def pytest_configure():
+    """Keep one build cache for tests that move the home folder, as `pytester` does."""
+    from platformdirs import user_cache_dir
+
+    os.environ.setdefault("BROWNOUT_CACHE", user_cache_dir("brownout"))
+
+
 @pytest.fixture(scope="session")
 def outside_data():
     """The folder of real files that are not ours to commit; see docs/results.md."""

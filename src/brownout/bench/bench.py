@@ -173,6 +173,8 @@ class Bench:
         room, sizes = self.device.fram_bytes, [int(size) for size in sizes]
         if not sizes or not 0 < min(sizes) <= max(sizes) <= room:
             raise InputError(f"give sizes of FRAM transfers from 1 to {room:,} bytes, not {sizes}.")
+        if not access or not set(access) <= {"read", "write"}:
+            raise InputError(f"access must list 'read', 'write' or both, but is {access!r}.")
         jobs = [Job.fram(kind, size, WINDOWS) for size in sizes for kind in access]
         return self._measure_jobs(jobs, target)
 
@@ -303,10 +305,15 @@ def _rig(board: Board, meter: Meter) -> Rig:
 
 def _virtual(profile: str) -> Lease:
     from brownout.bench.virtual import VirtualBoard, VirtualMeter
+    from brownout.emulator.profile import STOCK, load_profile
+
+    file = Path(profile).expanduser()
+    chosen = file.resolve() if file.is_file() else profile or STOCK
+    load_profile(chosen)  # Refuse a bad one now, and not at each test.
 
     @contextmanager
     def lease() -> Iterator[Rig]:
-        board = VirtualBoard(profile) if profile else VirtualBoard()
+        board = VirtualBoard(chosen)
         try:
             yield _rig(board, VirtualMeter(board))
         finally:
@@ -318,6 +325,10 @@ def _virtual(profile: str) -> Lease:
 def _hardware(file: Path | None) -> tuple[Lease, Wiring]:
     from brownout.bench import hardware
 
+    if file and not file.exists():
+        raise InputError(
+            f"there is no bench file {file}. A bench is `virtual`, `replay:DIR` or a bench.toml."
+        )
     file = file and file.resolve()
     hardware.require_bench(file)
     return lambda: hardware.lease(file), hardware.read_config(file).wiring

@@ -6,9 +6,11 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise, starmap
 from typing import NamedTuple, TypeVar
 
 from brownout import ops
+from brownout.abi.protocol import Probe
 from brownout.bench.jobs import Job
 from brownout.bench.protocols import Rig
 from brownout.bench.session import Session
@@ -23,12 +25,17 @@ WINDOWS = 3
 """Of each piece of work. Their median counts."""
 LEAST_WINDOW_S = 200e-6
 """Shorter work repeats inside its window, so that a sample at either edge matters little."""
-JOBS_A_CAPTURE = 31
+JOBS_A_CAPTURE = 29
 """This bounds what a rejected capture wastes."""
 
 _CLOCK_TOLERANCE = 0.1  # The internal RC oscillator may be 8 % off.
 _WINDOW_TOLERANCE = 0.01
 _EDGE_SLACK_S = 3e-6
+
+_TARE = tuple(Job(Probe.COPY, (0, 0, 0), repeats, WINDOWS) for repeats in (8, 32))
+"""The harness adds some 40 nJ to each window: it drives the marker, and its waking and going to
+sleep leak in through the meter's lag. An empty window would pass for a glitch, so two lengths of
+one idle job tell how much to take off."""
 
 _log = logging.getLogger(__name__)
 
@@ -71,8 +78,8 @@ def time_jobs(rig: Rig, session: Session, jobs: Sequence[Job], warm_up: Job) -> 
     """Return the cost of each job. Each capture starts with `warm_up`, which is left out."""
     costs = []
     for at in range(0, len(jobs), JOBS_A_CAPTURE):
-        part = [warm_up, *jobs[at : at + JOBS_A_CAPTURE]]
-        costs += persist(partial(_time_once, rig, session, part))
+        part = jobs[at : at + JOBS_A_CAPTURE]
+        costs += persist(partial(_time_once, rig, session, part, warm_up))
     return costs
 
 
@@ -105,7 +112,8 @@ def _step_job(index: int, step: Step, windows: int) -> Job:
     return Job.step(index, step, 1 if work.macs + work.io_bits / 8 > 2000 else 8, windows)
 
 
-def _time_once(rig: Rig, session: Session, jobs: Sequence[Job]) -> list[Cost]:
+def _time_once(rig: Rig, session: Session, wanted: Sequence[Job], warm_up: Job) -> list[Cost]:
+    jobs = [warm_up, *_TARE, *wanted]
     counted, trace = capture(rig, lambda: session.time(jobs))
     cycles = [count for counts in counted for count in counts]
     found = find_windows(trace, expected=len(cycles))
@@ -113,17 +121,23 @@ def _time_once(rig: Rig, session: Session, jobs: Sequence[Job]) -> list[Cost]:
     _check_cycles(found.windows, cycles, [job.sleeps for job in jobs for _ in range(job.windows)])
     core = rig.core_cycles(len(cycles))
 
-    costs, stop = [], jobs[0].windows
-    for job in jobs[1:]:
-        own = slice(stop, stop := stop + job.windows)
-        costs.append(_cost(found.windows[own], cycles[own], core and core[own], job.repeats))
-    return costs
+    _, *spans = starmap(slice, pairwise(accumulate((job.windows for job in jobs), initial=0)))
+    energies = [statistics.median(w.energy_j for w in found.windows[own]) for own in spans[:2]]
+    tare_j = statistics.linear_regression([job.repeats for job in _TARE], energies).intercept
+    return [
+        _cost(found.windows[own], cycles[own], core and core[own], job.repeats, tare_j)
+        for job, own in zip(wanted, spans[2:], strict=True)
+    ]
 
 
 def _cost(
-    windows: Sequence[Window], cycles: Sequence[int], core: Sequence[int] | None, repeats: int
+    windows: Sequence[Window],
+    cycles: Sequence[int],
+    core: Sequence[int] | None,
+    repeats: int,
+    tare_j: float,
 ) -> Cost:
-    energies = [window.energy_j / repeats for window in windows]
+    energies = [(window.energy_j - tare_j) / repeats for window in windows]
     energy_j = statistics.median(energies)
     supply_v = statistics.median(window.voltage_v for window in windows)
     if energy_j <= 0 or supply_v <= 0:
@@ -131,10 +145,9 @@ def _cost(
             "the meter saw no energy flow into the board. Its leads may be swapped or bridged; "
             "run `brownout doctor`."
         )
-    mean_j = math.fsum(energies) / len(energies)
     return Cost(
         energy_j=energy_j,
-        spread_j=math.dist(energies, [mean_j] * len(energies)) / math.sqrt(len(energies) - 1),
+        spread_j=statistics.stdev(energies),
         duration_s=statistics.median(window.duration_s for window in windows) / repeats,
         supply_v=supply_v,
         cycles=round(statistics.median(cycles) / repeats),

@@ -15,7 +15,7 @@ from typing import Any
 from brownout.bench import recording
 from brownout.bench.protocols import Identity, Lease, Rig
 from brownout.bench.recording import Entry, Label, ReplayError
-from brownout.errors import BenchError, BrownoutError, FirmwareError
+from brownout.errors import BenchError, BrownoutError, FirmwareError, InputError
 from brownout.toolchain import Wiring
 from brownout.trace import CaptureError, Trace
 
@@ -71,7 +71,7 @@ class _Deck(ABC):
         def act(rig: Rig) -> str:
             return base64.b64encode(rig.board.read(size, timeout_s)).decode()
 
-        return base64.b64decode(self._call("read", size, act) or "")
+        return base64.b64decode(self._call("read", size, act))
 
     def now(self) -> float:
         return float(self._call("now", None, lambda rig: rig.board.now()) or 0)
@@ -89,12 +89,14 @@ class _Deck(ABC):
     def close(self) -> None:  # noqa: B027
         """The lease closes the instruments."""
 
-    def _trace(self, name: str | None) -> Trace:
+    def _trace(self, name: str) -> Trace:
         from brownout.trace.jls import read_jls
 
-        if self._path is None or name is None:
-            raise ReplayError("a recording is kept by image, so flash one before capturing.")
-        return read_jls(self._path.with_name(Path(name).name))
+        assert self._path is not None
+        try:
+            return read_jls(self._path.with_name(Path(name).name))
+        except InputError as error:
+            raise ReplayError(str(error).removesuffix(" Copy it again.")) from None
 
 
 class _Recorder(_Deck):
@@ -158,6 +160,8 @@ class _Player(_Deck):
 
     def _call(self, name: str, asked: Any, act: Callable[[Rig], Any]) -> Any:
         if self._path is None:
+            if name in ("read", "stop"):
+                raise ReplayError("a recording is kept by image, so flash one before listening.")
             return None
         entry = next(self._entries, None)
         if not self._stale and (entry is None or (entry.call, entry.asked) != (name, asked)):

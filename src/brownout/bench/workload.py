@@ -51,9 +51,7 @@ def prepare(
         plan = model
     else:
         if not isinstance(model, Graph):
-            from brownout.graph import load_graph
-
-            onnx, model = model, load_graph(model)
+            onnx, model = model, _imported(model)
         if train is True:
             own = targets is None and is_autoencoder(model)
             train = Training(target="input" if own else "given")
@@ -97,6 +95,19 @@ def as_targets(plan: Plan, given: Data | None, count: int) -> tuple[Array | None
 
 def read_data(data: Data, kind: str) -> Array:
     return load_array(data, kind) if isinstance(data, str | os.PathLike) else np.asarray(data)
+
+
+def _imported(model: object) -> Graph:
+    from onnx import ModelProto
+
+    from brownout.graph import load_graph
+
+    if not isinstance(model, str | os.PathLike | ModelProto):
+        raise InputError(
+            f"a {type(model).__name__} is not a network that can be measured. Give the path of "
+            "an ONNX file, an onnx.ModelProto, a Graph or a Plan."
+        )
+    return load_graph(model)
 
 
 def _takes_labels(plan: Plan) -> bool:

@@ -19,7 +19,10 @@ _WORRYING_SATURATION = 0.01
 
 def command(
     model: options.Model,
-    samples: Annotated[Path, Option("--input", metavar="X.npy", help="The samples, along axis 0.")],
+    samples: Annotated[
+        Path | None,
+        Option("--input", metavar="X.npy", help="The samples, along axis 0; else a random one."),
+    ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="Y.npy", help="Where the outputs go.")
     ] = None,
@@ -58,6 +61,10 @@ def command(
     from brownout.workflows.network import Learning
     from brownout.workflows.run import run_network
 
+    if not samples and (output or save_model or targets):
+        raise InputError("--output, --save-model and --targets need samples. Give --input.")
+    if save_model and not train:
+        raise InputError("--save-model needs --train; without it no weight changes.")
     if harvest and output and not plot:
         plot = output.with_name(f"{output.stem}-timeline.png")
     _check_outputs([output, save_model, plot], [model, samples, targets, calibration])

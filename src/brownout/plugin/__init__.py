@@ -5,14 +5,17 @@ import re
 import pytest
 
 from brownout.plugin.cuts import power_cuts
-from brownout.plugin.fixtures import _hil_bench, _hil_records, bench, board, fram, meter, records
+from brownout.plugin.fixtures import bench, board, fram, meter, records
 from brownout.plugin.options import hil_seed, hil_size, pytest_addoption, settings
+from brownout.plugin.outbox import (
+    pytest_configure_node,
+    pytest_runtest_setup,
+    pytest_runtest_teardown,
+)
 from brownout.plugin.reports import pytest_runtest_makereport
 from brownout.plugin.summary import Summary
 
 __all__ = [
-    "_hil_bench",
-    "_hil_records",
     "bench",
     "board",
     "fram",
@@ -21,7 +24,10 @@ __all__ = [
     "meter",
     "power_cuts",
     "pytest_addoption",
+    "pytest_configure_node",
     "pytest_runtest_makereport",
+    "pytest_runtest_setup",
+    "pytest_runtest_teardown",
     "records",
     "settings",
 ]
@@ -39,7 +45,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if settings(config).bench or re.search(r"\bhil\b", config.getoption("markexpr")):
+    if settings(config).wants_bench or re.search(r"\bhil\b", config.getoption("markexpr")):
         return
     if left_out := [item for item in items if item.get_closest_marker("hil")]:
         config.stash[_LEFT_OUT] = len(left_out)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import chdir
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pytest
 
 from brownout.errors import BenchError, InputError
 from brownout.plugin.options import settings
-from brownout.plugin.reports import NoBenchError, outbox
+from brownout.plugin.outbox import outbox
+from brownout.plugin.reports import NoBenchError
 
 if TYPE_CHECKING:
     from brownout.bench.bench import Bench
@@ -20,7 +22,8 @@ if TYPE_CHECKING:
 
 
 @pytest.fixture(scope="session")
-def _hil_bench(pytestconfig: pytest.Config) -> Iterator[Bench]:
+def bench(pytestconfig: pytest.Config) -> Iterator[Bench]:
+    """The bench that --hil-bench names. `bench.measure(model)` builds, runs and measures."""
     from brownout.bench.bench import open_bench
 
     chosen = settings(pytestconfig)
@@ -28,29 +31,12 @@ def _hil_bench(pytestconfig: pytest.Config) -> Iterator[Bench]:
         with chdir(pytestconfig.invocation_params.dir):
             opened = open_bench(chosen.bench, record_to=chosen.record_to)
     except (BenchError, InputError) as error:
-        raise NoBenchError(str(error)) from None
+        attached = isinstance(error, BenchError) and "virtual" not in str(error)
+        hint = " Without hardware, --hil-bench=virtual runs the emulator." if attached else ""
+        raise NoBenchError(f"{error}{hint}") from None
     with opened:
+        outbox(pytestconfig).attach(opened)
         yield opened
-
-
-@pytest.fixture(scope="session")
-def _hil_records(pytestconfig: pytest.Config, _hil_bench: Bench) -> Iterator[Records]:
-    from brownout.bench.ledger import Records
-    from brownout.energy import RecordStore
-
-    folder, waiting = settings(pytestconfig).records, outbox(pytestconfig).records
-    yield Records(folder, lambda: _hil_bench.identity, waiting.extend)
-    # A test that Ctrl-C cuts short makes no report that could carry its records.
-    RecordStore(folder).add(waiting)
-    waiting.clear()
-
-
-@pytest.fixture
-def bench(request: pytest.FixtureRequest, _hil_bench: Bench) -> Iterator[Bench]:
-    """The bench that --hil-bench names. `bench.measure(model)` builds, runs and measures."""
-    with _hil_bench.scope(request.node.nodeid) as log:
-        outbox(request.config).log = log
-        yield _hil_bench
 
 
 @pytest.fixture
@@ -71,7 +57,12 @@ def fram(bench: Bench) -> Fram:
     return bench.fram
 
 
-@pytest.fixture
-def records(_hil_records: Records) -> Records:
+@pytest.fixture(scope="session")
+def records(pytestconfig: pytest.Config, bench: Bench) -> Records:
     """The folder of --hil-records. `records.add(run)` keeps a run's records."""
-    return _hil_records
+    from brownout.bench.ledger import Records
+    from brownout.energy import RecordStore
+
+    folder = settings(pytestconfig).records
+    keep = partial(outbox(pytestconfig).keep, RecordStore(folder))
+    return Records(folder, lambda: bench.identity, keep)

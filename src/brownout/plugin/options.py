@@ -21,6 +21,11 @@ class Settings(NamedTuple):
     baseline: "dict[str, Figures] | None" = None
     allowed_rise: float | None = None
 
+    @property
+    def wants_bench(self) -> bool:
+        """Whether an option was given that makes sense only if the `hil` tests run."""
+        return bool(self.bench or self.record_to or self.save) or self.baseline is not None
+
 
 _SETTINGS = pytest.StashKey[Settings]()
 
@@ -72,6 +77,11 @@ def _read(config: pytest.Config) -> Settings:
         seed=given.hil_seed,
         record_to=given.hil_record and here / Path(given.hil_record).expanduser(),
     )
+    for option, folder in (("--hil-records", chosen.records), ("--hil-record", chosen.record_to)):
+        # Plain pytest must not trip over a file of the project's own that is named `records`.
+        used = chosen.wants_bench or given.hil_records != "records" or "hil" in given.markexpr
+        if used and folder and folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder} is not a folder. Give {option} another place.")
     if not (given.hil_save or given.hil_compare or given.hil_compare_fail):
         return chosen
 

@@ -4,36 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 from brownout.errors import BenchError
 from brownout.plugin.options import Settings, settings
+from brownout.plugin.outbox import outbox
 
 if TYPE_CHECKING:
     from brownout.bench.bench import Log
     from brownout.bench.compare import Figures
-    from brownout.energy import Record
 
 
 class NoBenchError(BenchError):
     """The bench cannot be opened at all, so no later test could do better."""
-
-
-class Outbox:
-    """What the running test has produced and no report has carried yet."""
-
-    def __init__(self) -> None:
-        self.records: list[Record] = []
-        self.log: Log | None = None
-
-
-_OUTBOX = pytest.StashKey[Outbox]()
-
-
-def outbox(config: pytest.Config) -> Outbox:
-    return config.stash.setdefault(_OUTBOX, Outbox())
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -41,12 +26,11 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if "_hil_bench" not in getattr(item, "fixturenames", ()):
-        return report
     box = outbox(item.config)
-    carried: dict[str, Any] = {"records": [record.to_json() for record in box.records]}
-    box.records.clear()
-    if call.excinfo and isinstance(error := call.excinfo.value, BenchError):
+    if "bench" not in getattr(item, "fixturenames", ()) and not (box.log and box.log.images):
+        return report
+    carried = box.hand_over()
+    if call.excinfo and (error := _bench_fault(call.excinfo.value)):
         carried |= {"fault": str(error), "fatal": isinstance(error, NoBenchError)}
         _fail(report, f"bench fault: {error}")
         if report.when == "call":
@@ -58,10 +42,16 @@ def pytest_runtest_makereport(
         if report.passed:
             _judge(report, figures, settings(item.config))
         carried["figures"] = {name: asdict(each) for name, each in figures.items()}
-    if call.when == "teardown":
-        box.log = None
     report.hil = carried  # type: ignore[attr-defined]
     return report
+
+
+def _bench_fault(error: BaseException) -> BenchError | None:
+    """Hypothesis raises a group when an example fails once and not again, as a bench fault does."""
+    if isinstance(error, BaseExceptionGroup):
+        faults = [_bench_fault(each) for each in error.exceptions]
+        return faults[0] if all(faults) else None
+    return error if isinstance(error, BenchError) else None
 
 
 def _figures(item: pytest.Item, log: Log) -> dict[str, Figures]:
@@ -69,7 +59,9 @@ def _figures(item: pytest.Item, log: Log) -> dict[str, Figures]:
     from brownout.bench.compare import Figures
 
     item.user_properties += [("hil_image", image) for image in dict.fromkeys(log.images)]
-    figures = {}
+    figures: dict[str, Figures] = {}
+    if item.get_closest_marker("hypothesis"):
+        return figures  # Its examples differ from run to run, so no baseline could hold them.
     for number, each in enumerate(log.measurements, 1):
         suffix = f"#{number}" if number > 1 else ""
         summed = Figures(each.source, each.energy_j, each.peak.energy_j, each.duration_s)

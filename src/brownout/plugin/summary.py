@@ -1,4 +1,4 @@
-"""The controller's side of a run: it alone writes records and baselines, and sums up."""
+"""The controller's side of a run: it writes baselines and leftover records, and sums up."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ class Summary:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (carried := getattr(report, "hil", None)) is None:
             return
+        self._written += carried["written"]
         self._unwritten += carried["records"]
         if problem := self._write():
             self._stop = problem

@@ -12,7 +12,7 @@ from brownout.bench.playback import play
 from brownout.bench.protocols import Board
 from brownout.bench.results import Measurement
 from brownout.bench.virtual import Supply, VirtualBoard
-from brownout.bench.workload import Data, as_inputs, as_targets
+from brownout.bench.workload import Data, as_inputs, as_targets, prepare
 from brownout.budget import Budget, forecast
 from brownout.build import Image, Tape
 from brownout.device import Capacitor, Device
@@ -59,7 +59,7 @@ class Outcome(Measurement):
 
 def run_network(
     model: Model,
-    inputs: Data,
+    inputs: Data | None = None,
     *,
     bench: Bench | StrPath | None = None,
     train: bool | Training | None = False,
@@ -76,6 +76,7 @@ def run_network(
 ) -> Outcome:
     """Put samples through the firmware that would ship, checkpoints and all.
 
+    Without `inputs` it runs one random sample, which is enough to learn the costs.
     `bench` is as for `open_bench`, and the options on the network are those of `estimate`.
     `harvest` feeds the virtual bench's capacitor, and `plot` draws its voltage over time.
     Hardware is not flashed for a capacitor with a virtual predictor, unless `trust_virtual`.
@@ -111,8 +112,11 @@ def run_network(
         return _run(opened, budget, tape, _Feed(opened.board, budget, source, plot))
 
 
-def _tape(budget: Budget, inputs: Data, targets: Data | None) -> Tape:
+def _tape(budget: Budget, inputs: Data | None, targets: Data | None) -> Tape:
     plan = budget.plan
+    if inputs is None:
+        drawn = prepare(plan, plan.target, targets=targets)
+        return Tape(drawn.inputs, drawn.targets, drawn.labels)
     if targets is None and plan.training and plan.training.target != "input":
         raise InputError("this training needs a target or a label for each sample. Give --targets.")
     samples = as_inputs(plan.graph, inputs)
