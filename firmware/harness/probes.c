@@ -3,26 +3,30 @@
 #include "board.h"
 #include "bytes.h"
 #include "executor.h"
+#include "gauge.h"
 #include "harness.h"
 #include "port.h"
 #include "store.h"
 
 #define CHUNK_BYTES 0x8000u
-#define MOST_RANGES 8u
 
 static const bo_image *const image = &bo_this_image;
 
 static void nothing(void) {}
 
 static const bo_call calls[] = {{NULL, NULL, 0}, {nothing, NULL, 0}, {NULL, NULL, 0}};
-static const bo_slice slices[] = {{.end = 1}, {.call = 1, .end = 1}, {.call = 2, .end = 1}};
 static const bo_control factory;
 // A charge that never runs out, at any voltage.
 static const bo_supply supply = {
     .redo_samples = UINT32_MAX, .full_nj = 1u << 30, .nj_per_mv2 = 1u << 30, .commit_nj = 1};
 
 static bo_model model BOARD_NOINIT;
-static uint32_t ranges[MOST_RANGES + 1] BOARD_NOINIT;
+static bo_slice slices[3] BOARD_NOINIT;
+
+// The slices' words lie after the made-up model's arena.
+static uint32_t room_for(uint32_t blocks) {
+    return blocks * BO_BLOCK_BYTES + 4 + (blocks + 31) / 32 * sizeof(bo_word);
+}
 
 bool probe_is_valid(const bo_job *job) {
     switch (job->probe) {
@@ -33,8 +37,8 @@ bool probe_is_valid(const bo_job *job) {
     case BO_PROBE_RESTORE:
     case BO_PROBE_CHECKPOINT:
     case BO_PROBE_DISPATCH:
-        return job->a && job->a <= (image->arena_bytes - 4) / BO_BLOCK_BYTES &&
-               job->b <= (job->probe == BO_PROBE_DISPATCH ? MOST_RANGES : job->a);
+        return job->a && job->a <= BO_MOST_BLOCKS && room_for(job->a) <= image->arena_bytes &&
+               job->b <= job->a;
     case BO_PROBE_COPY:
         return job->a <= image->arena_bytes;
     default:
@@ -42,10 +46,15 @@ bool probe_is_valid(const bo_job *job) {
     }
 }
 
-// Makes the one list that all slices share `count` ranges of the first `blocks` blocks.
-static void list_blocks(uint32_t count, uint32_t blocks) {
-    for (uint32_t i = 0; i <= count; i++)
-        ranges[i] = i < count ? blocks << 16 : 0;
+// Makes each slice touch and change the first `used` blocks.
+static void make_slices(uint32_t blocks, uint32_t used) {
+    bo_word *words = (bo_word *)(image->arena + blocks * BO_BLOCK_BYTES + 4), *end = words;
+    for (uint32_t block = 0; block < used; block += 32) {
+        uint32_t bits = used - block < 32 ? (1u << (used - block)) - 1 : ~0u;
+        *end++ = (bo_word){block / 32, bits, bits, 0};
+    }
+    for (uint32_t call = 0; call < 3; call++)
+        slices[call] = (bo_slice){.call = call, .end = 1, .words = words, .words_end = end};
 }
 
 static void open_blank(uint32_t blocks) {
@@ -53,7 +62,6 @@ static void open_blank(uint32_t blocks) {
         .calls = calls,
         .slices = slices,
         .slice_count = 3,
-        .ranges = ranges,
         .supply = &supply,
         .arena = image->arena,
         .blocks = blocks,
@@ -66,24 +74,26 @@ static void open_blank(uint32_t blocks) {
 }
 
 static void commit(void) {
-    bo_store_change(ranges, bo_store_count_clean(ranges));
-    while (bo_store.dirty)
+    bo_store_pass(slices, true);
+    while (bo_gauge_admit_block() && bo_store.dirty)
         bo_store_write_block();
     bo_store_seal();
+}
+
+static void dispatch(void) {
+    bo_cursor = &slices[1];
+    bo_advance();
 }
 
 void probe_prepare(const bo_job *job) {
     if (job->probe < BO_PROBE_BOOT || job->probe > BO_PROBE_DISPATCH)
         return;
+    make_slices(job->a, job->b);
     open_blank(job->a);
+    bo_gauge_admit_block(); // reads the voltage, which is priced apart
     if (job->probe == BO_PROBE_DISPATCH) {
-        uint32_t damaged;
-        list_blocks(job->b, job->a);
-        bo_store_load(ranges, &damaged);
-        return;
-    }
-    list_blocks(1, job->b);
-    if (job->probe != BO_PROBE_CHECKPOINT) {
+        dispatch(); // restores the factory state
+    } else if (job->probe != BO_PROBE_CHECKPOINT) {
         commit();
         bo_store_seal(); // so that a boot finds both heads
         bo_open(&model);
@@ -108,15 +118,14 @@ void probe_run(const bo_job *job) {
         bo_open(&model);
         break;
     case BO_PROBE_RESTORE:
-        bo_store_count_absent(ranges);
-        bo_store_load(ranges, &damaged);
+        bo_store_count_absent(slices);
+        bo_store_load(slices, &damaged);
         break;
     case BO_PROBE_CHECKPOINT:
         commit();
         break;
     case BO_PROBE_DISPATCH:
-        bo_cursor = &slices[1];
-        bo_advance();
+        dispatch();
         break;
     case BO_PROBE_CHECK:
         bo_port_supply_mv();

@@ -36,6 +36,7 @@ static void time_window(const bo_job *job) {
     board_sleep_us(BO_GAP_US);
     if (job->probe == BO_PROBE_BOOT)
         board_timed_reset();
+    timing_now = true;
     board_cycles_start();
     board_marker(true);
     uint32_t start = board_cycles();
@@ -49,17 +50,16 @@ static void time_window(const bo_job *job) {
     timing.cycles[timing.done++] = board_cycles() - start;
     board_marker(false);
     board_cycles_stop();
+    timing_now = false;
     board_sleep_us(BO_GAP_US);
 }
 
 void timing_run(void) {
     board_uart_listen(false);
     board_crystal(false);
-    timing_now = true;
     for (; timing.job < timing.job_count; timing.job++, timing.window = 0)
         for (; timing.window < timing.jobs[timing.job].windows; timing.window++)
             time_window(&timing.jobs[timing.job]);
-    timing_now = false;
     board_crystal(true);
 }
 

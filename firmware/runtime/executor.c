@@ -57,7 +57,7 @@ bo_status bo_open(const bo_model *opened) {
     if (run.refusal != BO_OK)
         return run.refusal;
     resume();
-    return bo_store.tally.tries > BO_STALL_BOOTS ? BO_STALLED : BO_OK;
+    return bo_store.stalled ? BO_STALLED : BO_OK;
 }
 
 bo_status bo_init(void) {
@@ -89,7 +89,7 @@ static bo_status commit(void) {
     return BO_WAITING;
 }
 
-static bool take_sample(const void *input, const float *targets) {
+__attribute__((noinline)) static bool take_sample(const void *input, const float *targets) {
     bo_head *head = &bo_store.head;
     bo_sample sample = {head->next_sample, model()->input, model()->targets,
                         run.label,         head->learning, head->baseline};
@@ -149,34 +149,36 @@ static bo_status rest(void) {
     return BO_IDLE;
 }
 
+static bo_status hold_back(bo_verdict verdict) {
+    if (verdict == BO_SAVE)
+        return commit();
+    if (verdict == BO_NEVER) {
+        bo_store_count_stall();
+        return BO_STALLED;
+    }
+    bo_gauge_sleep();
+    return BO_WAITING;
+}
+
 static bo_status do_slice(const void *input, const float *targets) {
-    const bo_call *call = &model()->calls[bo_cursor->call];
-    const uint32_t *touched = model()->ranges + bo_cursor->touched;
-    const uint32_t *changed = model()->ranges + bo_cursor->changed;
-    if (!bo_skips(control(), call)) {
-        uint32_t absent = bo_store.absent ? bo_store_count_absent(touched) : 0;
-        uint32_t clean = bo_store_count_clean(changed), damaged;
-        switch (bo_gauge_admit(bo_cursor->energy_nj, absent, clean, run.unsaved_slices > 0)) {
-        case BO_NEVER:
-            return BO_STALLED;
-        case BO_SAVE:
-            return commit();
-        case BO_WAIT:
-            bo_gauge_sleep();
-            return BO_WAITING;
-        case BO_GO:
-            break;
-        }
-        if (absent && !bo_store_load(touched, &damaged))
+    const bo_slice *slice = bo_cursor;
+    const bo_call *call = &model()->calls[slice->call];
+    bool runs = !bo_skips(control(), call);
+    if (runs) {
+        uint32_t absent = bo_store.absent ? bo_store_count_absent(slice) : 0, damaged;
+        uint32_t clean = bo_store_count_clean(slice);
+        bo_verdict verdict = bo_gauge_admit(slice->energy_nj, absent, clean, run.unsaved_slices);
+        if (verdict != BO_GO)
+            return hold_back(verdict);
+        if (absent && !bo_store_load(slice, &damaged))
             return recover(damaged);
         if (!perform(call, input, targets))
             return rest();
-        bo_store_change(changed, clean);
         run.unsaved_slices++;
         run.commit_due = wants_commit();
     }
-    bo_store_drop(model()->ranges + bo_cursor->dying);
-    move_to(bo_cursor == last_slice() ? model()->slices : bo_cursor + 1);
+    bo_store_pass(slice, runs);
+    move_to(slice == last_slice() ? model()->slices : slice + 1);
     return BO_OK;
 }
 

@@ -11,12 +11,15 @@
 #include "store.h"
 
 static struct {
-    uint32_t left_nj;    // the capacitor holds this or more
-    uint32_t entered_nj; // what it held when this wait began
-    uint32_t polls;      // of this wait; 0 outside one
-    uint64_t free_nj;    // spent since the capacitor was last seen short of full
-    uint64_t unsaved_nj;
-    uint64_t saved_nj;
+    uint32_t left_nj;               // the capacitor holds this or more
+    uint32_t polls;                 // of this wait; 0 outside one
+    uint32_t entered_nj;            // what it held when this wait began
+    uint32_t wanted_nj;             // what the wait is for
+    uint32_t level_nj, level_polls; // where the readings have stood still, and for how long
+    uint32_t ceiling_nj;            // if not 0, a reading from here up counts as full
+    // What this boot's steps have cost: by now, at the last commit, and when the capacitor was
+    // last seen short of full.
+    uint64_t spent_nj, saved_nj, short_nj;
 } gauge;
 
 static const bo_supply *supply(void) {
@@ -41,9 +44,9 @@ static void measure(void) {
     uint32_t mv = bo_port_supply_mv(), off = supply()->off_mv, full = supply()->full_nj;
     uint64_t nj = mv > off ? (uint64_t)(mv * mv - off * off) * supply()->nj_per_mv2 : 0;
     nj >>= supply()->shift;
-    gauge.left_nj = nj < full ? (uint32_t)nj : full;
+    gauge.left_nj = nj < (gauge.ceiling_nj ? gauge.ceiling_nj : full) ? (uint32_t)nj : full;
     if (gauge.left_nj < full - full / 32)
-        gauge.free_nj = 0;
+        gauge.short_nj = gauge.spent_nj;
 }
 
 static bool holds(uint32_t need_nj) {
@@ -51,20 +54,43 @@ static bool holds(uint32_t need_nj) {
         need_nj = supply()->wake_nj;
     if (gauge.left_nj < need_nj)
         measure();
+    gauge.wanted_nj = need_nj;
     return gauge.left_nj >= need_nj;
 }
 
 static void pay(uint32_t cost_nj) {
     gauge.left_nj -= cost_nj;
-    gauge.free_nj += cost_nj;
     gauge.polls = 0;
 }
 
 static bool may_risk(uint32_t step_nj) {
     if (supply()->policy != BO_POLICY_ADAPTIVE)
         return false;
-    bool ample = gauge.free_nj >= supply()->full_nj / 8 && bo_store.tally.tries <= 1;
-    return ample || gauge.unsaved_nj + step_nj <= gauge.saved_nj * BO_TRUST >> wariness();
+    uint64_t unsaved_nj = gauge.spent_nj - gauge.saved_nj,
+             free_nj = gauge.spent_nj - gauge.short_nj;
+    bool ample = free_nj >= supply()->full_nj / 8 && bo_store.tally.tries <= 1;
+    return ample || unsaved_nj + step_nj <= gauge.saved_nj * BO_TRUST >> wariness();
+}
+
+// `need_nj` is for the step and a commit after it.
+__attribute__((noinline)) static bo_verdict judge(uint32_t cost_nj, uint32_t need_nj,
+                                                  bool unsaved) {
+    uint32_t full_nj = supply()->full_nj;
+    bool in_hand = need_nj <= full_nj;
+    if (!in_hand) {
+        if (!unsaved)
+            return BO_NEVER;
+        need_nj = cost_nj;
+    }
+    bool enough = need_nj <= full_nj && holds(need_nj);
+    if (unsaved && !(enough && in_hand)) {
+        bool sinking = !enough && gauge.polls && gauge.left_nj < gauge.entered_nj;
+        if (!may_risk(cost_nj) || (in_hand && sinking) || cost_nj > full_nj) {
+            gauge.polls = 0;
+            return BO_SAVE;
+        }
+    }
+    return enough ? BO_GO : BO_WAIT;
 }
 
 bo_verdict bo_gauge_admit(uint32_t step_nj, uint32_t absent, uint32_t changed, bool unsaved) {
@@ -73,25 +99,12 @@ bo_verdict bo_gauge_admit(uint32_t step_nj, uint32_t absent, uint32_t changed, b
         return BO_GO;
     uint32_t cost = step_nj + (absent ? s->restore_nj + absent * s->restore_block_nj : 0);
     uint32_t need = cost + s->commit_nj + (bo_store.dirty + changed) * s->commit_block_nj;
-    bool in_hand = need <= s->full_nj;
-    if (!in_hand) {
-        if (!unsaved)
-            return BO_NEVER;
-        need = cost;
+    bo_verdict verdict = gauge.polls || gauge.left_nj < need ? judge(cost, need, unsaved) : BO_GO;
+    if (verdict == BO_GO) {
+        pay(cost);
+        gauge.spent_nj += cost;
     }
-    bool enough = need <= s->full_nj && holds(need);
-    if (unsaved && !(enough && in_hand)) {
-        bool sinking = !enough && gauge.polls && gauge.left_nj < gauge.entered_nj;
-        if (!may_risk(cost) || (in_hand && sinking) || cost > s->full_nj) {
-            gauge.polls = 0;
-            return BO_SAVE;
-        }
-    }
-    if (!enough)
-        return BO_WAIT;
-    pay(cost);
-    gauge.unsaved_nj += cost;
-    return BO_GO;
+    return verdict;
 }
 
 bool bo_gauge_admit_block(void) {
@@ -106,9 +119,21 @@ bool bo_gauge_admit_block(void) {
 }
 
 void bo_gauge_committed(bool calm) {
-    gauge.saved_nj += gauge.unsaved_nj;
-    gauge.unsaved_nj = 0;
+    gauge.saved_nj = gauge.spent_nj;
     bo_store.head.forgiven += calm && wariness();
+}
+
+// The supply may be clamped below the on voltage, or the converter may read low. Trying the step is
+// then better than waiting for ever: it either fits, or its outages are reported as a stall.
+static void watch_for_ceiling(void) {
+    uint32_t play_nj = gauge.wanted_nj / 32;
+    if (gauge.polls <= BO_PATIENCE_POLLS ||
+        gauge.left_nj + play_nj - gauge.level_nj > 2 * play_nj) {
+        gauge.level_nj = gauge.left_nj;
+        gauge.level_polls = 0;
+    } else if (++gauge.level_polls == BO_PATIENCE_POLLS) {
+        gauge.ceiling_nj = gauge.level_nj > play_nj ? gauge.level_nj - play_nj : 1;
+    }
 }
 
 void bo_gauge_sleep(void) {
@@ -116,7 +141,8 @@ void bo_gauge_sleep(void) {
         gauge.entered_nj = gauge.left_nj;
         bo_store.head.waits++;
     }
-    gauge.free_nj = 0;
+    gauge.short_nj = gauge.spent_nj;
+    watch_for_ceiling();
     bo_port_fram_sleep();
     bo_port_sleep_us(supply()->poll_us);
 }

@@ -70,14 +70,10 @@ static bool is_sealed(const void *data, uint32_t size) {
     return bo_checksum(data, size - 4) == ((const uint32_t *)data)[size / 4 - 1];
 }
 
-// Lists of ranges --------------------------------------------------------------------------------
+// What a slice does ------------------------------------------------------------------------------
 
-// Runs the statement that follows for each map word `at` of a list, with `bits` set for its blocks.
-#define EACH_WORD(list)                                                                            \
-    for (uint32_t range, i = 0; (range = (list)[i]); i++)                                          \
-        for (uint32_t last = ((range >> 16) - 1) / 32, at = (range & 0xFFFF) / 32,                 \
-                      tail = ~0u >> -(range >> 16) % 32, bits = ~0u << range % 32;                 \
-             bits &= at == last ? tail : ~0u, at <= last; at++, bits = ~0u)
+#define EACH_WORD(word, slice)                                                                     \
+    for (const bo_word *word = (slice)->words, *end = (slice)->words_end; word != end; word++)
 
 static uint32_t ones(uint32_t bits) {
     bits -= bits >> 1 & 0x55555555;
@@ -85,35 +81,31 @@ static uint32_t ones(uint32_t bits) {
     return ((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24;
 }
 
-uint32_t bo_store_count_absent(const uint32_t *list) {
+uint32_t bo_store_count_absent(const bo_slice *slice) {
     uint32_t count = 0;
-    EACH_WORD(list) count += ones(absent[at] & bits);
+    EACH_WORD(word, slice) count += ones(absent[word->index] & word->touched);
     return count;
 }
 
-uint32_t bo_store_count_clean(const uint32_t *list) {
+uint32_t bo_store_count_clean(const bo_slice *slice) {
     uint32_t count = 0;
-    EACH_WORD(list) count += ones(~dirty[at] & bits);
+    EACH_WORD(word, slice) count += ones(~dirty[word->index] & word->changed);
     return count;
 }
 
-void bo_store_change(const uint32_t *list, uint32_t clean) {
-    bo_store.dirty += clean;
-    EACH_WORD(list) dirty[at] |= bits;
-}
-
-void bo_store_drop(const uint32_t *list) {
-    uint32_t count = 0, *stored = map(STORED);
-    EACH_WORD(list) {
-        count += ones(dirty[at] & bits);
-        dirty[at] &= ~bits;
-        if (stored[at] & bits) {
-            stored[at] &= ~bits;
-            bo_store.absent -= ones(absent[at] & bits);
-            absent[at] &= ~bits;
+void bo_store_pass(const bo_slice *slice, bool ran) {
+    uint32_t count = bo_store.dirty, *stored = map(STORED);
+    EACH_WORD(word, slice) {
+        uint32_t at = word->index, dying = word->dying, before = dirty[at];
+        dirty[at] = (before | (word->changed & -(uint32_t)ran)) & ~dying;
+        count += ones(dirty[at]) - ones(before);
+        stored[at] &= ~dying;
+        if (absent[at] & dying) {
+            bo_store.absent -= ones(absent[at] & dying);
+            absent[at] &= ~dying;
         }
     }
-    bo_store.dirty -= count;
+    bo_store.dirty = count;
 }
 
 // Blocks -----------------------------------------------------------------------------------------
@@ -139,12 +131,12 @@ static bool fetch(uint32_t block) {
     return sound;
 }
 
-bool bo_store_load(const uint32_t *list, uint32_t *damaged) {
+bool bo_store_load(const bo_slice *slice, uint32_t *damaged) {
     // The control block shares block 0, but travels in the head.
     bo_control control = *bo_control_of(bo_store.model);
     bool sound = true;
-    EACH_WORD(list) {
-        for (uint32_t left; sound && (left = absent[at] & bits);) {
+    EACH_WORD(word, slice) {
+        for (uint32_t left, at = word->index; sound && (left = absent[at] & word->touched);) {
             *damaged = 32 * at + (uint32_t)__builtin_ctz(left);
             sound = fetch(*damaged);
             absent[at] ^= left & -left;
@@ -286,6 +278,7 @@ static void count_boot(const bo_tally tallies[2]) {
     tally->boots++;
     tally->tries = tally->sequence == bo_store.head.sequence ? tally->tries + 1 : 1;
     tally->sequence = bo_store.head.sequence;
+    bo_store.stalled = tally->tries > BO_STALL_BOOTS;
     tally->stalls += tally->tries == BO_STALL_BOOTS + 1;
     write_tally();
 }
@@ -305,6 +298,15 @@ bo_status bo_store_open(const bo_model *model) {
 void bo_store_excuse(void) {
     if (bo_store.tally.tries && bo_store.tally.sequence == bo_store.head.sequence) {
         bo_store.tally.tries = 0;
+        write_tally();
+        bo_port_fram_sleep();
+    }
+}
+
+void bo_store_count_stall(void) {
+    if (!bo_store.stalled) {
+        bo_store.stalled = true;
+        bo_store.tally.stalls++;
         write_tally();
         bo_port_fram_sleep();
     }

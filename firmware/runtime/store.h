@@ -15,6 +15,7 @@ typedef struct {
     uint32_t dirty;  // blocks that have changed since the last commit
     uint32_t absent; // blocks that are needed, and not yet in RAM
     bool writing;    // a commit has begun
+    bool stalled;    // this boot has found a stall, which is counted
 } bo_store_state;
 
 extern bo_store_state bo_store;
@@ -29,17 +30,21 @@ bool bo_store_fall_back(uint32_t damaged);
 // Notes that this boot was not in vain, although it has nothing to commit.
 void bo_store_excuse(void);
 
+// Counts a stall, once a boot.
+void bo_store_count_stall(void);
+
 // Forgets every block, so that the state buffers come from flash again.
 void bo_store_forget(void);
 
-// Each of these takes one of a slice's lists of ranges.
-uint32_t bo_store_count_absent(const uint32_t *list);
-uint32_t bo_store_count_clean(const uint32_t *list);
-void bo_store_change(const uint32_t *list, uint32_t clean); // as just counted
-void bo_store_drop(const uint32_t *list);
+// Of the blocks that a slice touches, those not in RAM; of those that it changes, the clean ones.
+uint32_t bo_store_count_absent(const bo_slice *slice);
+uint32_t bo_store_count_clean(const bo_slice *slice);
 
 // Brings the absent blocks into RAM. If it returns false, the block `*damaged` was not sound.
-bool bo_store_load(const uint32_t *list, uint32_t *damaged);
+bool bo_store_load(const bo_slice *slice, uint32_t *damaged);
+
+// Notes what a slice has changed, if it `ran`, and forgets the blocks that die with it.
+void bo_store_pass(const bo_slice *slice, bool ran);
 
 // A commit is bo_store_write_block while any is dirty, then bo_store_seal. It may pause between
 // two calls, but the arena must not change.

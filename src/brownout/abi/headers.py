@@ -46,7 +46,7 @@ def shared_headers() -> Mapping[str, str]:
         "control.h": header("control", [CONTROL], _named("status", STATUS)),
         "layout.h": header(
             "layout",
-            [model.CALL, model.SLICE, model.SUPPLY, model.MODEL, fram.TALLY, fram.HEAD],
+            [model.CALL, model.WORD, model.SLICE, model.SUPPLY, model.MODEL, fram.TALLY, fram.HEAD],
             {**_numbers(model, fram, checksum), **_named("policy", model.POLICY)},
             ["control.h"],
         ),

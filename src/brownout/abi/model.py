@@ -10,6 +10,9 @@ MOST_BLOCKS = 1024
 CALL = Struct.parse("bo_call", "const void *kernel; const void *descriptor; uint32_t learning")
 """A step before slicing. Taking a sample and handing over its result are calls with no kernel."""
 
+WORD = Struct.parse("bo_word", "uint32_t index, touched, changed, dying")
+"""What a slice does to 32 blocks, one bit each. `changed` are written, and still alive after it."""
+
 SLICE = Struct(
     "bo_slice",
     {
@@ -17,11 +20,8 @@ SLICE = Struct(
         "begin": "uint32_t",
         "end": "uint32_t",
         "energy_nj": "uint32_t",
-        # Where three lists start in the model's ranges. A 0 ends a list, and a range is its first
-        # block plus 65536 times the block after its last.
-        "touched": "uint32_t",
-        "changed": "uint32_t",  # written, and still alive after the slice
-        "dying": "uint32_t",
+        "words": "const bo_word *",
+        "words_end": "const bo_word *",
     },
 )
 
@@ -52,7 +52,6 @@ MODEL = Struct(
         "calls": "const bo_call *",
         "slices": "const bo_slice *",
         "slice_count": "uint32_t",
-        "ranges": "const uint32_t *",
         "supply": "const bo_supply *",
         "arena": "uint8_t *",  # whole blocks and one more word; the control block comes first
         "blocks": "uint32_t",
@@ -70,7 +69,8 @@ MODEL = Struct(
 
 # The rule by which the runtime waits and saves; see firmware/runtime/gauge.c.
 PATIENCE_POLLS = 256
-"""After so many readings a wait ends as soon as the next step fits."""
+"""After so many readings a wait ends as soon as the next step fits. If the voltage then stands
+still for as many again, it counts as full."""
 TRUST = 4
 """Unsaved work may be this many times what has been saved since the boot, halved per outage."""
 MOST_WARINESS = 6

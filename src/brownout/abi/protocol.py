@@ -43,7 +43,7 @@ class Probe(IntEnum):
     BOOT = 3  # a reset and bo_init, for an arena of a blocks
     RESTORE = 4  # b of a blocks
     CHECKPOINT = 5
-    DISPATCH = 6  # a step that does nothing to b lists of a blocks each
+    DISPATCH = 6  # a step that does nothing to the b first of a blocks
     CHECK = 7
     SLEEP = 8  # a microseconds
     COPY = 9  # a bytes

@@ -7,7 +7,7 @@ from brownout.abi.fram import Layout
 from brownout.abi.protocol import JOB, Probe
 from brownout.ir import Step
 
-_ARENAS = (1, 8, 40, 130, 400, 890)
+_ARENAS = (1, 8, 40, 90, 130, 400, 890)
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,7 @@ def runtime_jobs(windows: int = 1) -> list[Job]:
         for blocks in sorted({1, max(arena // 5, 1), min(arena, 300)}):
             jobs.append(job(Probe.RESTORE, arena, blocks, blocks=blocks))
             jobs.append(job(Probe.CHECKPOINT, arena, blocks, words=words, blocks=blocks))
-        for lists in (1, 4):
-            jobs.append(job(Probe.DISPATCH, arena, lists, 8, ranges=lists, words=lists * words))
+        jobs.append(job(Probe.DISPATCH, arena, arena, 8, words=words))
     jobs += [job(Probe.CHECK, repeats=repeats) for repeats in (1, 2, 4, 8)]
     sleeps = (1_000, 5_000, 10_000, 20_000, 50_000, 100_000)
     jobs += [job(Probe.SLEEP, us, microseconds=us) for us in sleeps]

@@ -8,7 +8,7 @@ from brownout.abi.model import BLOCK_BYTES
 from brownout.device import Capacitor, Device
 from brownout.energy import Predictor, Price
 from brownout.plan import Plan
-from brownout.plan.checkpoints import Stage, Traffic, block_count, range_count
+from brownout.plan.checkpoints import Stage, Traffic, block_count
 
 FREE = Price(0.0, 0.0, 0.0)
 
@@ -66,8 +66,7 @@ class Costs:
         )
         self.restore = self._linear("restore")
         self.checkpoint = self._linear("checkpoint", words=self._words)
-        self._dispatch = self._linear("dispatch", "ranges")
-        self._word = self._linear("dispatch", "words").block
+        self._dispatch = self._linear("dispatch", "words")
 
         low_s, high_s = _POLL_RANGE_S
         self.poll_s = min(max(capacitor.usable_j / _POLL_SHARE_W, low_s), high_s)
@@ -96,16 +95,11 @@ class Costs:
             self.boot,
             self.restore.of(restored) if restored else FREE,
             # The voltage is read only when the last reading no longer covers what comes next.
-            total((own, self._bookkeeping(traffic), Price(0.0, self.check.upper_j, 0.0))),
+            total(
+                (own, self._dispatch.of(len(traffic.words())), Price(0.0, self.check.upper_j, 0.0))
+            ),
             self.checkpoint.of(traffic.changed.bit_count()),
         )
-
-    def _bookkeeping(self, traffic: Traffic) -> Price:
-        """The campaign's lists of ranges are alike, so the longer of these two stands for all."""
-        lists = (traffic.changed, traffic.dying)
-        ranges = max(map(range_count, lists))
-        words = ranges + max(map(int.bit_count, lists)) // 32
-        return Linear(self._dispatch.of(ranges), self._word).of(words)
 
     def _runtime(self, cost: str, **counts: float) -> Price:
         return self._drained(self._predictor.runtime(cost, self._plan.target, **counts))

@@ -12,14 +12,13 @@ from brownout.build.memory import CODE_SIZES, form
 from brownout.build.tables import Assembly
 from brownout.device import Target
 from brownout.files import atomic_output
-from brownout.plan.memory import padded
 from brownout.toolchain import Elf, read_elf
 
 FORMAT = 1
 TARGETS = tuple(Target(dsp, fpu) for dsp, fpu in product((True, False), repeat=2))
 
 _ALIGNMENT_BYTES = 16
-"""What the order of the sections can add."""
+"""Each function starts at a multiple of this, so the order of the sections can add as much."""
 
 
 def bare_image(target: Target, kernel: str | None = None) -> Elf:
@@ -39,11 +38,17 @@ def kernel_pieces(kernel: str, target: Target, bare: Elf) -> dict[str, int]:
         if symbol.is_function and symbol.size_bytes and name not in bare.symbols
     }
     pieces = {
-        name if name.startswith(("__", "mem", "compiler_rt")) else f"{source}:{name}": padded(size)
+        name if name.startswith(("__", "mem", "compiler_rt")) else f"{source}:{name}": _aligned(
+            size
+        )
         for name, size in added.values()
     }
-    rest = elf.flash_bytes - bare.flash_bytes - sum(size for _, size in added.values())
-    return pieces | ({f"{kernel}:data": padded(rest)} if rest > 0 else {})
+    rest = _aligned(elf.flash_bytes - bare.flash_bytes - sum(pieces.values()))
+    return pieces | ({f"{kernel}:data": rest} if rest > 0 else {})
+
+
+def _aligned(size_bytes: int) -> int:
+    return -(-size_bytes // _ALIGNMENT_BYTES) * _ALIGNMENT_BYTES
 
 
 def measure(target: Target) -> dict[str, Any]:

@@ -1,26 +1,24 @@
 """One plan as constant data. No name from a network reaches the text: only numbers and labels."""
 
-import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import repeat
 
 import numpy as np
 
 from brownout import ops
 from brownout.abi.control import CONTROL
-from brownout.abi.model import BLOCK_BYTES, CALL, MODEL, POLICY, SLICE, SUPPLY
+from brownout.abi.model import BLOCK_BYTES, CALL, MODEL, POLICY, SLICE, SUPPLY, WORD
 from brownout.abi.struct import Struct
 from brownout.device import Device
 from brownout.ir import Buffer, Step
 from brownout.plan import Plan
-from brownout.plan.checkpoints import Stage, block_count, range_count, ranges, stages
+from brownout.plan.checkpoints import Stage, block_count, stages
 from brownout.plan.memory import padded
 from brownout.toolchain import Source
 from brownout.toolchain.cache import digest
 
 ARENA = "bo_arena"
-
-_LISTS = ("touched", "changed", "dying")
 
 Word = int | str
 """A number, or an address as an expression for the assembler."""
@@ -88,9 +86,7 @@ def table_bytes(plan: Plan, calls: list[Stage]) -> int:
         if stage.step:
             size += ops.kernels()[stage.step.kernel].descriptor.size_bytes
         for begin, end in stage.slices:
-            size += SLICE.size_bytes + sum(
-                4 * range_count(b) + 4 for b in _lists(stage, begin, end)
-            )
+            size += SLICE.size_bytes + WORD.size_bytes * len(stage.traffic(begin, end).words())
     return size
 
 
@@ -113,13 +109,12 @@ def emit_model(out: Assembly, plan: Plan, device: Device) -> dict[str, Word]:
     places |= {buffer: f"constant{index}" for index, buffer in enumerate(contents)}
     steps = (f"{s.step.kernel} {list(_descriptor(s.step, places))}" for s in calls if s.step)
     meaning = digest([*steps, *contents.values(), factory[CONTROL.size_bytes :]])
-    slices, lists = _slices(plan, calls)
+    slices = list(_slices(out, plan, calls))
     return {
         "id": int(meaning[:8], 16),
         "calls": out.words(table),
-        "slices": out.data(slices),
-        "slice_count": len(slices) // SLICE.size_bytes,
-        "ranges": out.data(lists),
+        "slices": out.words(word for each in slices for word in in_order(SLICE, each)),
+        "slice_count": len(slices),
         "supply": out.data(SUPPLY.pack(**_supply(plan, device))),
         "arena": ARENA,
         "blocks": block_count(plan),
@@ -154,23 +149,20 @@ def _descriptor(step: Step, places: Mapping[Buffer, str]) -> Iterator[Word]:
             yield int(values[name]) & 0xFFFFFFFF
 
 
-def _lists(stage: Stage, begin: int, end: int) -> tuple[int, int, int]:
-    traffic = stage.traffic(begin, end)
-    return traffic.touched, traffic.changed, traffic.dying
-
-
-def _slices(plan: Plan, calls: list[Stage]) -> tuple[bytes, bytes]:
-    entries: list[bytes] = []
-    words: list[int] = []
+def _slices(out: Assembly, plan: Plan, calls: list[Stage]) -> Iterator[dict[str, Word]]:
+    energies = iter(plan.gauge.slices_nj) if plan.gauge else repeat(0)
     for call, stage in enumerate(calls):
         for begin, end in stage.slices:
-            energy = plan.gauge.slices_nj[len(entries)] if plan.gauge else 0
-            starts = {}
-            for name, blocks in zip(_LISTS, _lists(stage, begin, end), strict=True):
-                starts[name] = len(words)
-                words += [*(start | stop << 16 for start, stop in ranges(blocks)), 0]
-            entries.append(SLICE.pack(call=call, begin=begin, end=end, energy_nj=energy, **starts))
-    return b"".join(entries), struct.pack(f"<{len(words)}I", *words)
+            words = stage.traffic(begin, end).words()
+            label = out.data(np.array(words, "<u4").tobytes())
+            yield {
+                "call": call,
+                "begin": begin,
+                "end": end,
+                "energy_nj": next(energies),
+                "words": label,
+                "words_end": f"{label}+{WORD.size_bytes * len(words)}",
+            }
 
 
 def _supply(plan: Plan, device: Device) -> Mapping[str, int]:

@@ -16,6 +16,7 @@ from brownout.plan.plan import Plan
 
 _Hull = tuple[int, int]
 _NOTHING = (1 << 32, 0)
+_WORD = 0xFFFFFFFF
 
 
 class Traffic(NamedTuple):
@@ -27,6 +28,15 @@ class Traffic(NamedTuple):
     changed: int
     """Those that it writes and that are alive after it."""
     dying: int
+
+    def words(self) -> list[tuple[int, int, int, int]]:
+        """Return the `bo_word` of each 32 blocks to which the slice does anything."""
+        touched, _, changed, dying = self
+        return [
+            (at // 32, touched >> at & _WORD, changed >> at & _WORD, dying >> at & _WORD)
+            for at in range(0, (touched | dying).bit_length(), 32)
+            if (touched | dying) >> at & _WORD
+        ]
 
 
 @dataclass
@@ -137,21 +147,6 @@ def stages(plan: Plan) -> list[Stage]:
         stage._whole = Traffic(touched, touched & before, written & after, before & ~after)
         before = after
     return found
-
-
-def ranges(blocks: int) -> Iterator[tuple[int, int]]:
-    """Yield the first block of each run in a set, and the block after its last."""
-    edges = blocks ^ (blocks << 1)
-    while edges:
-        start = edges & -edges
-        edges ^= start
-        stop = edges & -edges
-        edges ^= stop
-        yield start.bit_length() - 1, stop.bit_length() - 1
-
-
-def range_count(blocks: int) -> int:
-    return (blocks & ~(blocks << 1)).bit_count()
 
 
 def _stages(plan: Plan) -> Iterator[Stage]:
