@@ -80,11 +80,6 @@ static void commit(void) {
     bo_store_seal();
 }
 
-static void dispatch(void) {
-    bo_cursor = &slices[1];
-    bo_advance();
-}
-
 void probe_prepare(const bo_job *job) {
     if (job->probe < BO_PROBE_BOOT || job->probe > BO_PROBE_DISPATCH)
         return;
@@ -92,7 +87,8 @@ void probe_prepare(const bo_job *job) {
     open_blank(job->a);
     bo_gauge_admit_block(); // reads the voltage, which is priced apart
     if (job->probe == BO_PROBE_DISPATCH) {
-        dispatch(); // restores the factory state
+        uint32_t damaged;
+        bo_store_load(slices, &damaged);
     } else if (job->probe != BO_PROBE_CHECKPOINT) {
         commit();
         bo_store_seal(); // so that a boot finds both heads
@@ -125,7 +121,8 @@ void probe_run(const bo_job *job) {
         commit();
         break;
     case BO_PROBE_DISPATCH:
-        dispatch();
+        bo_cursor = &slices[1];
+        bo_advance();
         break;
     case BO_PROBE_CHECK:
         bo_port_supply_mv();
