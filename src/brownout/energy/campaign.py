@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from brownout import ops
-from brownout.device import Target
+from brownout.device import Device, Target
 from brownout.energy import selection
 from brownout.energy.features import design
 from brownout.energy.records import step_key
@@ -39,8 +39,8 @@ class Size:
 
 
 SIZES: Mapping[SizeName, Size] = {
-    "quick": Size(Limits(30, 16_384, 1_000_000), (5, 2), (0, 0), fram_sizes=14, batches=4),
-    "full": Size(Limits(200, 32_768, 3_000_000), (8, 3), (50, 8), fram_sizes=60, batches=24),
+    "quick": Size(Limits(40, 12, 16_384, 1_000_000), (5, 2), (0, 0), fram_sizes=14, batches=4),
+    "full": Size(Limits(200, 30, 32_768, 3_000_000), (8, 3), (50, 8), fram_sizes=60, batches=24),
 }
 
 
@@ -69,7 +69,9 @@ def _choose(steps: Sequence[Step], target: Target, size: Size, chance: random.Ra
     rows = [ops.loop_counts(s.kernel, s.params, s.begin, s.end, target) for s in steps]
     counts, cycles = design(rows)[1], np.array(list(map(_rough_cycles, steps)))
     numbers: dict[Hashable, int] = {}
-    layers = np.array([numbers.setdefault(tuple(s.params.items()), len(numbers)) for s in steps])
+    layers = np.array(
+        [numbers.setdefault((*s.params.items(), s.units), len(numbers)) for s in steps]
+    )
     rank = selection.rank(counts, cycles)
     designed, sampled = (base + each * rank for base, each in (size.designed, size.sampled))
     chosen = selection.informative(
@@ -112,6 +114,7 @@ def layer_batch(size: SizeName, seed: int, target: Target, batch: int) -> Sequen
     return layer_campaign(size, seed, target)[batch :: SIZES[size].batches]
 
 
-def fram_sizes(size: SizeName) -> list[int]:
-    """Return sizes of transfers, evenly spread over the orders of magnitude."""
-    return [round(value) for value in np.geomspace(*FRAM_BYTES, SIZES[size].fram_sizes).tolist()]
+def fram_sizes(size: SizeName, device: Device) -> list[int]:
+    """Return sizes of transfers, evenly spread over the orders of magnitude that fit."""
+    least, most = (min(bound, device.fram_bytes) for bound in FRAM_BYTES)
+    return sorted({round(n) for n in np.geomspace(least, most, SIZES[size].fram_sizes).tolist()})

@@ -49,6 +49,8 @@ class Record:
     fingerprint: str
     begin: int = 0
     end: int = 0
+    units: int = 0
+    """The size of the whole step, of which the range may be a slice."""
     op: str = ""
     direction: Direction = "forward"
     dsp: bool = True
@@ -76,6 +78,7 @@ class Record:
             params={name: int(value) for name, value in step.params.items()},
             begin=step.begin,
             end=step.end,
+            units=step.units,
             op=step.op,
             direction=step.direction,
             dsp=target.dsp,
@@ -90,12 +93,13 @@ class Record:
     @property
     def configuration(self) -> Hashable:
         """What repeats and slices of one layer share. They are held out together."""
-        return _configuration(self.kernel, self.params)
+        return _call(self.kernel, self.params), self.units
 
     @property
     def key(self) -> Hashable:
         """What two measurements of the very same work share; see `step_key`."""
-        return self.configuration, self.begin, self.end, self.dsp, self.fpu, self.fingerprint
+        call = _call(self.kernel, self.params)
+        return call, self.begin, self.end, self.dsp, self.fpu, self.fingerprint
 
     def to_json(self) -> dict[str, Any]:
         """Return plain data, which can also travel on a pytest report."""
@@ -112,14 +116,14 @@ class Record:
         return _validator()(data)
 
 
-def _configuration(kernel: str, params: Mapping[str, int]) -> Hashable:
+def _call(kernel: str, params: Mapping[str, int]) -> Hashable:
     return kernel, tuple(sorted(params.items()))
 
 
 def step_key(step: Step, target: Target, fingerprint: str) -> Hashable:
     """Return the `Record.key` that a measurement of `step` would have."""
-    configuration = _configuration(step.kernel, step.params)
-    return configuration, step.begin, step.end, target.dsp, target.fpu, fingerprint
+    call = _call(step.kernel, step.params)
+    return call, step.begin, step.end, target.dsp, target.fpu, fingerprint
 
 
 @cache

@@ -1,16 +1,17 @@
 """Draws the plans among which a campaign chooses: every kind of layer, loss and online head."""
 
+import math
 import random
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from hypothesis import strategies as st
 
-from brownout import strategies
+from brownout import ops, strategies
 from brownout.device import Target
-from brownout.errors import DoesNotFitError, UnsupportedError
+from brownout.errors import DoesNotFitError, InputError, UnsupportedError
 from brownout.ir import DType
 from brownout.plan import Classifier, Detector, Head, Plan, Training, make_plan
 from brownout.strategies import Recipe
@@ -18,6 +19,8 @@ from brownout.strategies import Recipe
 _DTYPES: tuple[DType, ...] = ("int8", "float32")
 _SHARES = {"conv": 6, "dense": 3, "conv_transpose": 2, "pad": 2, "resize": 2, "add": 2}
 """How many times the usual number is drawn of the kinds that have the most kernels and loops."""
+
+_GENERATIONS = 6
 
 _HARNESS_RAM_BYTES = 24 * 1024
 _HARNESS_FLASH_BYTES = 128 * 1024
@@ -33,9 +36,10 @@ _TRAININGS = (
 
 
 class Limits(NamedTuple):
-    """How many layers are drawn of each kind, and how large they may be."""
+    """How many layers are drawn of each kind, the fewest to run any loop, and their size."""
 
     draws: int
+    least: int
     elements: int
     macs: int
 
@@ -81,18 +85,73 @@ def _headed(draw: st.DrawFn) -> _Subject:
     return _Subject(recipe, head=draw(st.sampled_from(heads)))
 
 
+def _relative(subject: _Subject, elements: int, chance: random.Random) -> _Subject:
+    """Return the same layers on an input of another shape, of about this many elements."""
+    *plane, channels = subject.recipe.shape
+    grouped = any(dict(line.options).get("groups", 1) > 1 for line in subject.recipe.lines)
+    if not grouped and chance.random() < 0.5:
+        channels = max(1, channels + chance.choice((-4, 4, 8, channels)))
+    if free := [axis for axis, size in enumerate(plane) if size > 1] or [*range(len(plane))][-1:]:
+        growth = (elements / channels / math.prod(plane)) ** (1 / len(free))
+        for axis in free:
+            # Special kernels are often for even sizes.
+            multiple = math.gcd(plane[axis], 2)
+            plane[axis] = multiple * max(1, round(plane[axis] * growth / multiple))
+    return subject._replace(recipe=replace(subject.recipe, shape=(*plane, channels)))
+
+
+class _Pool:
+    """The plans that fit the chip beside the harness, and the loops that each of them runs."""
+
+    def __init__(self, limits: Limits, target: Target) -> None:
+        self.plans: list[Plan] = []
+        self._limits, self._target = limits, target
+        self._tried: set[_Subject] = set()
+        self._loops: dict[tuple[str, str], dict[Hashable, _Subject]] = defaultdict(dict)
+
+    def add(self, subject: _Subject) -> None:
+        subject = subject._replace(recipe=replace(subject.recipe, seed=0))
+        if subject in self._tried:
+            return
+        self._tried.add(subject)
+        try:
+            plan = make_plan(subject.recipe.graph(), self._target, subject.training, subject.head)
+        except (UnsupportedError, DoesNotFitError, InputError, ValueError):
+            return
+        if not self._fits(plan):
+            return
+        self.plans.append(plan)
+        for step in plan.steps:
+            counts = ops.loop_counts(step.kernel, step.params, step.begin, step.end, self._target)
+            for name in filter(counts.get, counts):
+                self._loops[step.kernel, name][(*step.params.items(), step.units)] = subject
+
+    def _fits(self, plan: Plan) -> bool:
+        flash_bytes = plan.constant_bytes + plan.state_bytes + _HARNESS_FLASH_BYTES
+        works = (ops.kernels()[s.kernel].work(s.params, s.begin, s.end) for s in plan.steps)
+        return (
+            plan.ram_bytes + _HARNESS_RAM_BYTES <= self._target.ram_bytes
+            and flash_bytes <= self._target.flash_bytes
+            and all(work.macs <= 2 * self._limits.macs for work in works)
+        )
+
+    def rare(self) -> list[list[_Subject]]:
+        """For each loop that too few different layers run, return those that do."""
+        return [[*each.values()] for each in self._loops.values() if len(each) < self._limits.least]
+
+
 def draw_plans(limits: Limits, seed: int, target: Target) -> list[Plan]:
-    """Return the plans of the distinct drawn networks that fit the chip beside the harness."""
-    subjects = [*_layers(limits, seed), *strategies.examples(_headed(), 4 * limits.draws, seed)]
-    unique = dict.fromkeys(s._replace(recipe=replace(s.recipe, seed=0)) for s in subjects)
-    plans = []
-    for recipe, training, head in unique:
-        with suppress(UnsupportedError, DoesNotFitError):
-            plan = make_plan(recipe.graph(), target, training, head)
-            if (
-                plan.ram_bytes + _HARNESS_RAM_BYTES <= target.ram_bytes
-                and plan.constant_bytes + plan.state_bytes + _HARNESS_FLASH_BYTES
-                <= target.flash_bytes
-            ):
-                plans.append(plan)
-    return plans
+    """Return the plans of distinct drawn networks, and of relatives of those with rare loops."""
+    pool, chance = _Pool(limits, target), random.Random(seed)
+    for subject in (
+        *_layers(limits, seed),
+        *strategies.examples(_headed(), 4 * limits.draws, seed),
+    ):
+        pool.add(subject)
+    for _ in range(_GENERATIONS):
+        for parents in pool.rare():
+            # The largest one keeps ordinary layers from being far outside the measured range.
+            sizes = [limits.elements // 2, *(limits.elements ** chance.random() for _ in range(5))]
+            for elements in sizes:
+                pool.add(_relative(chance.choice(parents), round(elements), chance))
+    return pool.plans
