@@ -70,6 +70,14 @@ static inline void clear_event(uint32_t base, uint32_t event) {
     (void)REG(base, event);
 }
 
+// Waits awake, for an event that is only microseconds away, and clears it.
+static inline void chip_poll(uint32_t base, uint32_t event) {
+    while (!REG(base, event)) {
+    }
+    clear_event(base, event);
+    __asm__ volatile("" ::: "memory");
+}
+
 static inline uint32_t least(uint32_t a, uint32_t b) {
     return a < b ? a : b;
 }

@@ -60,14 +60,13 @@ static void close_bus(void) {
     SPIM3_POWER_DOWN = 1;
 }
 
-static void transfer(const void *out, uint32_t out_size, void *in, uint32_t in_size) {
+static void start(const void *out, uint32_t out_size, void *in, uint32_t in_size) {
     REG(SPIM3, TXD_PTR) = (uintptr_t)out;
     REG(SPIM3, TXD_MAXCNT) = out_size;
     REG(SPIM3, RXD_PTR) = (uintptr_t)in;
     REG(SPIM3, RXD_MAXCNT) = in_size;
     __asm__ volatile("" ::: "memory");
     REG(SPIM3, START) = 1;
-    chip_wait(SPIM3, END, false);
 }
 
 // RAM has eight blocks of 8 KiB, and all the rest is a ninth.
@@ -75,18 +74,28 @@ static uint32_t ram_block(const void *address) {
     return least(((uintptr_t)address - RAM_START) >> 13, 8);
 }
 
-static void send(const void *data, uint32_t size) {
+static inline void send_and_wait(const void *data, uint32_t size, bool asleep) {
     // Erratum 198: SPIM3 sends corrupt data unless it has priority over the CPU in its RAM blocks.
     uint32_t before = RAM_PRIORITY;
     RAM_PRIORITY = (2u << ram_block((const uint8_t *)data + size - 1)) - (1u << ram_block(data));
-    transfer(data, size, (void *)RAM_START, 0);
+    start(data, size, (void *)RAM_START, 0);
+    if (asleep) {
+        chip_wait(SPIM3, END, false);
+    } else {
+        chip_poll(SPIM3, END);
+    }
     RAM_PRIORITY = before;
+}
+
+static void send(const void *data, uint32_t size) {
+    send_and_wait(data, size, true);
 }
 
 static void begin(uint8_t opcode, uint32_t address, uint32_t size) {
     uint8_t header[] = {opcode, address >> 16, address >> 8, address};
     pin_write(BOARD_CS_PIN, false);
-    send(header, size);
+    // On a fast bus these few bytes take less time than going to sleep.
+    send_and_wait(header, size, BOARD_SPI_MHZ < 16);
 }
 
 static void command(uint8_t opcode) {
@@ -97,7 +106,8 @@ static void command(uint8_t opcode) {
 static void receive(uint8_t *data, uint32_t size) {
     for (uint32_t count; size; data += count, size -= count) {
         count = least(size, DMA_MOST_BYTES);
-        transfer(data, 0, data, count);
+        start(data, 0, data, count);
+        chip_wait(SPIM3, END, false);
     }
     deselect();
 }

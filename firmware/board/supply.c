@@ -14,9 +14,7 @@ enum { VDD = 9, TWELVE_BITS = 2, ACQUIRE_10_US = 2 << 16, ACQUIRE_40_US = 5 << 1
 // Starting and stopping take less time than going to sleep.
 static void run_briefly(uint32_t task, uint32_t event) {
     REG(SAADC, task) = 1;
-    while (!REG(SAADC, event)) {
-    }
-    clear_event(SAADC, event);
+    chip_poll(SAADC, event);
 }
 
 uint32_t board_supply_mv(void) {

@@ -1,7 +1,7 @@
 """Cuts a board's power on purpose, and checks that a network's results do not change."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,11 +12,15 @@ from brownout.bench.playback import Played, await_end, read_results
 from brownout.bench.protocols import Board
 from brownout.bench.saved import Read, read_saved
 from brownout.bench.session import Session
-from brownout.bench.virtual import VirtualBoard
+from brownout.bench.virtual import Supply, VirtualBoard
 from brownout.bench.workload import Data, Network, prepare
+from brownout.budget import assess
 from brownout.build import Image, Tape, build_image
 from brownout.device import Device
 from brownout.device.cuts import Cut
+from brownout.device.harvest import Harvest
+from brownout.emulator.chip import Loss
+from brownout.energy import Predictor
 from brownout.errors import BenchError, FirmwareError, InputError
 from brownout.plan import Head, Training
 from brownout.toolchain import Wiring
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
 
 _STOCK = Device()
 _WIRING = Wiring()
+_HARVEST = Harvest.constant(1e-3)
 _OFF_S = 0.02
 _BOOT_S = 0.05
 """A board that has had power for this long has surely counted its boot."""
@@ -35,10 +40,11 @@ _BOOT_S = 0.05
 class Outcome(Played):
     """A finished run. `cuts` are those that came; the run may end before the last ones do.
 
-    `cycles` and `fram_bytes` are 0 on hardware, which cannot count them.
+    Only the virtual board can tell `losses`, where each cut struck, `cycles` and `fram_bytes`.
     """
 
     cuts: tuple[Cut, ...]
+    losses: tuple[Loss, ...]
     duration_s: float
     cycles: int
     fram_bytes: int
@@ -70,7 +76,7 @@ class PowerCuts:
     def try_cut(self, cut: Cut, timeout_s: float, *, unless_it_speaks: bool = False) -> bool:
         """Like `cut`, but tell whether the cut came. What the board sent before it is dropped."""
         board, virtual = self.board, self.virtual
-        if cut.unit == "second":
+        if cut.unit == "second" and not (virtual and virtual.supply):
             board.sleep(cut.count)
             board.power(False)
             while board.read(4096, self.off_s):
@@ -89,40 +95,72 @@ class PowerCuts:
         train: bool | Training = False,
         head: Head | None = None,
         targets: Data | None = None,
-        timeout_s: float = 60.0,
+        device: Device | None = None,
+        supply: Supply | None = None,
+        predictor: Predictor | None = None,
+        timeout_s: float = 600.0,
     ) -> "Trial":
         """Build an image that works through `inputs` by itself, checkpoints and all.
 
-        The arguments are those of `Bench.measure`. `timeout_s` bounds a run without cuts.
+        The first arguments are those of `Bench.measure`. If the device has a capacitor, the plan
+        is sliced for it, and a virtual board runs from it on 1 mW, or else from `supply`. Any other
+        board keeps its steady power, and so leaves out the check of the voltage.
         """
+        device = device or self.device
+        if supply and not self.virtual:
+            raise InputError("only the virtual board can run from a Supply. Leave it out.")
+        if supply and not device.capacitor:
+            device = replace(device, capacitor=supply.capacitor)
+        elif device.capacitor and self.virtual and not supply:
+            supply = Supply(device.capacitor, _HARVEST, extra_a=device.application.sleep_a)
         tape = inputs if isinstance(inputs, Tape) else None
         samples = inputs.inputs if isinstance(inputs, Tape) else inputs
         work = prepare(
-            model, self.device.target, train=train, head=head, inputs=samples, targets=targets
+            model, device.target, train=train, head=head, inputs=samples, targets=targets
         )
         tape = tape or Tape(work.inputs, work.targets, work.labels)
-        image = build_image([work.plan], self.device, self.wiring, tape=tape)
-        return Trial(self, image, len(tape), timeout_s)
+        plan = work.plan
+        if device.capacitor and not plan.gauge:
+            plan = assess(plan, device, predictor).require().plan
+        images = (
+            build_image([each], device, self.wiring, tape=tape)
+            for each in (replace(work.plan, gauge=None), replace(plan, gauge=supply and plan.gauge))
+        )
+        return Trial(self, *images, len(tape), supply, timeout_s)
 
 
+@dataclass(eq=False)
 class Trial:
-    """One network and its samples, to be run again and again from the factory state."""
+    """One network and its samples, to be run again and again from the factory state.
 
-    def __init__(self, cutter: PowerCuts, image: Image, samples: int, timeout_s: float) -> None:
-        self.image = image
-        self._cutter, self._samples, self._timeout_s = cutter, samples, timeout_s
-        self._board, self._virtual = cutter.board, cutter.virtual
+    `image` is what runs under cuts. `timeout_s` bounds a run on the bench's clock.
+    """
+
+    _cutter: PowerCuts
+    _plain_image: Image
+    image: Image
+    _samples: int
+    supply: Supply | None
+    timeout_s: float
+
+    def __post_init__(self) -> None:
+        self._board, self._virtual = self._cutter.board, self._cutter.virtual
 
     @cached_property
     def reference(self) -> Outcome:
-        """The run without cuts."""
-        return self.run(())
+        """The run on steady power, of the plan as it was before any slicing."""
+        return self._run(self._plain_image, None, ())
+
+    @cached_property
+    def uncut(self) -> Outcome:
+        """The run of `image` on its supply, without cuts."""
+        return self.reference if self.image.id == self._plain_image.id else self.check(())
 
     def schedules(self, most_cuts: int = 8) -> "SearchStrategy[tuple[Cut, ...]]":
         """Return a Hypothesis strategy for cuts within a run, of the kinds that the board takes."""
         from brownout.strategies.cuts import cut_schedules
 
-        whole = self.reference
+        whole = self.uncut
         return cut_schedules(
             cycles=whole.cycles,
             fram_bytes=whole.fram_bytes,
@@ -132,29 +170,7 @@ class Trial:
 
     def run(self, cuts: Sequence[Cut]) -> Outcome:
         """Run to the end under `cuts`, confirm them by the count of boots, and clear the FRAM."""
-        board, virtual, image = self._board, self._virtual, self.image
-        self._erase(guarded=True)
-        try:
-            board.flash(image.elf)
-            before, made = self._counters(), []
-            for cut in cuts:
-                if not self._cutter.try_cut(cut, self._timeout_s, unless_it_speaks=True):
-                    break
-                made.append(cut)
-            await_end(board, image, self._timeout_s)
-            seconds, boots, cycles, written = np.subtract(self._counters(), before).tolist()
-            read = self._reader()
-            results, saved = read_results(read, image, self._samples), read_saved(read, image)
-        finally:
-            self._erase(guarded=False)
-        if made and not virtual:
-            # A boot that is cut short may not get as far as counting itself.
-            sure = sum(cut.count >= _BOOT_S for cut in made)
-            if (counted := saved.reboots - self.reference.saved.reboots) < sure:
-                raise _not_confirmed(sure, counted)
-        elif virtual and boots < len(made):
-            raise _not_confirmed(len(made), int(boots))
-        return Outcome(*results, saved, tuple(made), seconds, int(cycles), int(written))
+        return self._run(self.image, self.supply, cuts)
 
     def check(self, cuts: Sequence[Cut]) -> Outcome:
         """Run under `cuts`, and assert that outputs and learned state are those without them."""
@@ -187,6 +203,38 @@ class Trial:
         survives()
         return sum(made)
 
+    def _run(self, image: Image, supply: Supply | None, cuts: Sequence[Cut]) -> Outcome:
+        board, virtual = self._board, self._virtual
+        made, losses = [], []
+        self._erase(guarded=True)
+        try:
+            if virtual:
+                virtual.connect(supply)
+            board.flash(image.elf)
+            before = self._counters()
+            for cut in cuts:
+                if not self._cutter.try_cut(cut, self.timeout_s, unless_it_speaks=True):
+                    break
+                made.append(cut)
+                losses += [virtual.last_loss] if virtual else []
+            await_end(board, image, self.timeout_s)
+            seconds, boots, cycles, written = np.subtract(self._counters(), before).tolist()
+            read = self._reader()
+            results, saved = read_results(read, image, self._samples), read_saved(read, image)
+        finally:
+            if virtual:
+                virtual.connect(None)
+            self._erase(guarded=False)
+        if made and not virtual:
+            # A boot that is cut short may not get as far as counting itself.
+            sure = sum(cut.count >= _BOOT_S for cut in made)
+            if (counted := saved.reboots - self.reference.saved.reboots) < sure:
+                raise _not_confirmed(sure, counted)
+        elif virtual and boots < len(made):
+            raise _not_confirmed(len(made), int(boots))
+        counts = int(cycles), int(written)
+        return Outcome(*results, saved, tuple(made), tuple(losses), seconds, *counts)
+
     def _differences(self, expected: Outcome, found: Outcome) -> Iterator[str]:
         for number in range(self._samples):
             if found.outputs[number].tobytes() != expected.outputs[number].tobytes():
@@ -195,10 +243,8 @@ class Trial:
                 if repr(other := found.controls[number][name]) != repr(value):
                     yield f"{name} of sample {number} is {other}, not {value}"
         plan = self.image.plans[0]
-        for buffer, address in plan.addresses.items():
-            if address < plan.state_bytes and found.saved.read(buffer) != expected.saved.read(
-                buffer
-            ):
+        for buffer in (each for each, at in plan.addresses.items() if at < plan.state_bytes):
+            if found.saved.read(buffer) != expected.saved.read(buffer):
                 yield f"the saved {buffer.name} differs"
 
     def _counters(self) -> tuple[float, int, int, int]:
@@ -210,7 +256,7 @@ class Trial:
 
     @cached_property
     def _service(self) -> Image:
-        return build_image([], self._cutter.device, self._cutter.wiring)
+        return build_image([], self.image.device, self._cutter.wiring)
 
     def _reader(self) -> Read:
         if virtual := self._virtual:

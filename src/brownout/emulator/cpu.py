@@ -116,6 +116,9 @@ class Cpu:
             raise FirmwareError(f"the vector at {vector:#x} is {target:#x}, which is no Thumb code")
         self.pc = target & ~1
 
+    def read(self, register: int) -> int:
+        return native.read_register(self.engine, register)
+
     def set_cache(self, on: bool) -> None:
         if not on:
             ctypes.memset(self.core.tags, 0, ctypes.sizeof(self.core.tags))
@@ -154,7 +157,7 @@ class Cpu:
             self.engine.emu_start(self.pc | 1, _NEVER)
         except uc.UcError as error:
             failure = error
-        self.pc = core.paused_at & ~1 if core.paused_at else self.engine.reg_read(arm.UC_ARM_REG_PC)
+        self.pc = core.paused_at & ~1 if core.paused_at else self.read(arm.UC_ARM_REG_PC)
         if core.fault:
             raise FirmwareError(native.FAULTS[core.fault].format(core.fault_address))
         if self._error:
@@ -249,7 +252,7 @@ class Cpu:
     def _on_invalid(self, _: Any, kind: int, address: int, *rest: Any) -> bool:
         fetches = kind in (uc.UC_MEM_FETCH_PROT, uc.UC_MEM_FETCH_UNMAPPED)
         writes = kind in (uc.UC_MEM_WRITE_PROT, uc.UC_MEM_WRITE_UNMAPPED)
-        if writes and self.engine.reg_read(arm.UC_ARM_REG_SP) - 256 <= address < RAM:
+        if writes and self.read(arm.UC_ARM_REG_SP) - 256 <= address < RAM:
             problem = "its stack overflowed"
         elif kind == uc.UC_MEM_WRITE_PROT:
             problem = f"it wrote to {address:#010x}, which can only be read"
@@ -262,7 +265,7 @@ class Cpu:
     def _on_exception(self, engine: Any, number: int, _: Any) -> None:
         self._stop = _EXCEPTIONS.get(number)
         if not self._stop:
-            pc = engine.reg_read(arm.UC_ARM_REG_PC)
+            pc = self.read(arm.UC_ARM_REG_PC)
             event = "a breakpoint" if number == 7 else "a fault"
             self._fail(FirmwareError(f"it met {event} at {pc:#010x}"))
         engine.emu_stop()

@@ -76,10 +76,11 @@ class Machine:
             self._loads[key] = core_a, direct_a, dma
         elif not self._loads.pop(key, None):
             return
-        core, direct, uses_dma = zip(*self._loads.values(), strict=True)
-        self._dma = any(uses_dma)
-        self._core_a = sum(core) + self._dma * self.profile.currents.dma_a
-        self._direct_a = sum(direct)
+        core_a, direct_a, dma = 0.0, 0.0, False
+        for core, direct, uses_dma in self._loads.values():
+            core_a, direct_a, dma = core_a + core, direct_a + direct, dma or uses_dma
+        self._core_a = core_a + dma * self.profile.currents.dma_a
+        self._direct_a, self._dma = direct_a, dma
 
     def log(self, kind: EventKind, start_s: float) -> None:
         """Note something that ends now. On steady power nobody asks."""
@@ -117,9 +118,12 @@ class Machine:
         if until_s <= start_s:
             return
         watts, amperes = self.load(cpu_a)
-        volts = self.chip_v
-        self.now = store.drain(start_s, until_s, watts, amperes) if store else until_s
-        volts = (volts + self.chip_v) / 2
+        if store:
+            volts = self.chip_v
+            self.now = store.drain(start_s, until_s, watts, amperes)
+            volts = (volts + self.chip_v) / 2
+        else:
+            self.now, volts = until_s, self.steady_v
         energy_j = (watts + amperes * volts) * (self.now - start_s)
         self.energy_j += energy_j
         if not (cpu_a or self._dma):

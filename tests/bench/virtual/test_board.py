@@ -62,7 +62,7 @@ def test_a_cut_at_a_fram_byte_leaves_the_bytes_before_it(count):
     board = flashed(WRITE)
     assert board.run_to_cut(Cut.at_fram_byte(count), 1.0)
     assert (board.fram[:count], any(board.fram[count + 1 : 9])) == (b"abcdefgh"[:count], False)
-    assert board.chip.last_loss.activity == "fram_write"
+    assert board.last_loss.activity == "fram_write"
     assert (finish(board).fram[:8], board.boots) == (b"abcdefgh", 2)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from brownout.bench.protocols import Identity
 from brownout.device.cuts import Cut
-from brownout.emulator.chip import Chip, Window
+from brownout.emulator.chip import Chip, Loss, Window
 from brownout.emulator.machine import NOMINAL_V
 from brownout.emulator.memory import FICR, FLASH_BYTES, RAM, VARIANT
 from brownout.emulator.peripherals.system import RESET_BY_PIN
@@ -165,6 +165,14 @@ class VirtualBoard:
             return False
         output.clear()
         return self.run_until(lambda: self._machine.powered, timeout_s)
+
+    @property
+    def supply(self) -> Supply | None:
+        return self._machine.store.supply if self._machine.store else None
+
+    @property
+    def last_loss(self) -> Loss:
+        return self.chip.last_loss
 
     @property
     def windows(self) -> list[Window]:

@@ -79,7 +79,7 @@ class CoreRegisters(Peripheral):
         return None
 
     def is_masked(self) -> bool:
-        return bool(self._cpu.engine.reg_read(arm.UC_ARM_REG_PRIMASK))
+        return bool(self._cpu.read(arm.UC_ARM_REG_PRIMASK))
 
     def wakes(self, *, from_wfe: bool) -> bool:
         if not from_wfe:
@@ -89,7 +89,7 @@ class CoreRegisters(Peripheral):
 
     def fpu_prevents_sleep(self) -> bool:
         """Erratum 87: an exception flag in FPSCR keeps the CPU's clock running."""
-        return bool(self._cpu.engine.reg_read(arm.UC_ARM_REG_FPSCR) & _FPU_FLAGS)
+        return bool(self._cpu.read(arm.UC_ARM_REG_FPSCR) & _FPU_FLAGS)
 
     def take(self, irq: int) -> None:
         self._pending[irq // 32].value &= ~(1 << irq % 32)
@@ -97,10 +97,10 @@ class CoreRegisters(Peripheral):
 
     def enter(self, exception: int) -> None:
         cpu, engine = self._cpu, self._cpu.engine
-        if self._active is not None or engine.reg_read(arm.UC_ARM_REG_CONTROL) & 2:
+        if self._active is not None or cpu.read(arm.UC_ARM_REG_CONTROL) & 2:
             raise FirmwareError("nested exceptions and the process stack are not modelled")
         self._active = exception
-        stack, status = engine.reg_read(arm.UC_ARM_REG_SP), engine.reg_read(arm.UC_ARM_REG_XPSR)
+        stack, status = cpu.read(arm.UC_ARM_REG_SP), cpu.read(arm.UC_ARM_REG_XPSR)
         frame = stack - _FRAME.size & ~7
         words = (*engine.reg_read_batch(_STACKED), cpu.pc, status | (_PADDED if stack & 4 else 0))
         cpu.memory.view(frame, _FRAME.size)[:] = _FRAME.pack(*words)
@@ -113,7 +113,7 @@ class CoreRegisters(Peripheral):
 
     def leave(self) -> None:
         cpu, engine = self._cpu, self._cpu.engine
-        frame = engine.reg_read(arm.UC_ARM_REG_SP)
+        frame = cpu.read(arm.UC_ARM_REG_SP)
         *values, cpu.pc, status = _FRAME.unpack(cpu.memory.view(frame, _FRAME.size))
         engine.reg_write_batch(list(zip(_STACKED, values, strict=True)))
         if self._floats:
