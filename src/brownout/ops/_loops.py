@@ -1,4 +1,4 @@
-"""The two ways in which the simple kernels cut their work, as firmware/kernels/loops.h does."""
+"""The ways in which the simple kernels cut their work, as firmware/kernels/loops.h does."""
 
 from collections.abc import Callable
 
@@ -19,20 +19,36 @@ def quads(count: int) -> int:
     return (count + 3) // 4
 
 
+def misaligned(stride_bytes: int) -> float:
+    """The mean number of extra bus cycles for words that lie `stride_bytes` apart."""
+    return (0, 1.25, 0.5, 1.25)[stride_bytes % 4]
+
+
 def unit_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
     return {"units": end - begin}
 
 
+def run_counts(*runs: tuple[int, int], width: int = 4) -> Counts:
+    """Count `BO_IN_STEPS_OF` for runs, each given as its length and how often it comes."""
+    return {
+        "runs": sum(times for _, times in runs),
+        "quads": sum(times * (length // width) for length, times in runs),
+        "quad_loops": sum(times for length, times in runs if length >= width),
+        "singles": sum(times * (length % width) for length, times in runs),
+        "single_loops": sum(times for length, times in runs if length % width),
+    }
+
+
+def element_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    """Count one `BO_BY_FOURS` over units that are elements."""
+    counts = run_counts((end - begin, 1))
+    del counts["runs"]
+    return counts
+
+
 def quad_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
     """Count `BO_EACH_QUAD`: four elements a unit, and fewer in the last."""
-    whole = min(end, params["count"] // 4)
-    singles = params["count"] % 4 if end > whole else 0
-    return {
-        "quads": whole - begin,
-        "quad_loops": whole > begin,
-        "singles": singles,
-        "single_loops": singles > 0,
-    }
+    return element_counts(params, 4 * begin, min(4 * end, params["count"]), target)
 
 
 def cells_touched(begin: int, end: int, depth: int) -> int:
@@ -43,6 +59,18 @@ def cells_touched(begin: int, end: int, depth: int) -> int:
 def cell_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
     """Count `BO_EACH_CELL`."""
     return {"cells": cells_touched(begin, end, params["depth"]), "units": end - begin}
+
+
+def cell_runs(begin: int, end: int, depth: int) -> list[tuple[int, int]]:
+    """The runs into which `BO_EACH_CELL` cuts a range of units."""
+    head = min(end - begin, -begin % depth)
+    whole, tail = divmod(end - begin - head, depth)
+    return [(head, head > 0), (depth, whole), (tail, tail > 0)]
+
+
+def cell_run_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    """Count `BO_BY_FOURS` within `BO_EACH_CELL`."""
+    return run_counts(*cell_runs(begin, end, params["depth"]))
 
 
 def cell_span(depth: int, item_bytes: int) -> Span:
