@@ -141,6 +141,12 @@ def test_a_users_own_program_is_measured_by_its_marker(virtual):
         virtual.measure_elf(blinker(10_000, 20_000), duration_s=0.01, windows=3)
 
 
+def test_a_project_may_make_the_virtual_bench_its_default(tmp_path, monkeypatch):
+    (tmp_path / "pyproject.toml").write_text('[tool.brownout]\nbench = "virtual"')
+    monkeypatch.chdir(tmp_path)
+    assert open_bench().identity.source == "virtual"
+
+
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [

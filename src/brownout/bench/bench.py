@@ -279,6 +279,8 @@ def open_bench(
     Without hardware this raises a `BenchError`; it never falls back to the emulator.
     `record_to` is a folder in which everything is kept for a later `replay:DIR`.
     """
+    if not bench and (default := project_defaults().bench):
+        bench = "virtual" if default.name == "virtual" and not default.is_file() else default
     kind, _, detail = str(bench).partition(":")
     shelf, wiring = None, _WIRING
     if kind.casefold() == "replay":
@@ -290,7 +292,7 @@ def open_bench(
     elif kind.casefold() == "virtual":
         lease = _virtual(detail)
     else:
-        lease, wiring = _hardware(Path(bench).expanduser() if bench else project_defaults().bench)
+        lease, wiring = _hardware(Path(bench).expanduser() if bench else None)
     if record_to:
         shelf = replay.Shelf(Path(record_to))
         lease = replay.recorded(lease, shelf, wiring)
@@ -330,5 +332,10 @@ def _hardware(file: Path | None) -> tuple[Lease, Wiring]:
             f"there is no bench file {file}. A bench is `virtual`, `replay:DIR` or a bench.toml."
         )
     file = file and file.resolve()
-    hardware.require_bench(file)
+    try:
+        hardware.require_bench(file)
+    except BenchError as error:
+        raise BenchError(
+            f"{error} To emulate a bench, give --bench virtual, or to pytest --hil-bench=virtual."
+        ) from None
     return lambda: hardware.lease(file), hardware.read_config(file).wiring

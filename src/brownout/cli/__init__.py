@@ -3,21 +3,39 @@
 import importlib
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
 from brownout.errors import BrownoutError
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("brownout", version("brownout"))
+        raise typer.Exit
+
+
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def _app() -> typer.Typer:
     app = typer.Typer(
         help="Measure, predict and build neural networks that live on harvested energy.",
         no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    app.callback()(lambda: None)
+    app.callback()(_common)
     for module in pkgutil.iter_modules(__path__):
         if not module.name.startswith("_"):
             app.command(module.name)(importlib.import_module(f"{__name__}.{module.name}").command)

@@ -1,5 +1,6 @@
 """`brownout run`."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from brownout.cli import _options as options
-from brownout.cli._output import note, print_json, print_table
+from brownout.cli._output import note, print_json, print_table, working
 from brownout.errors import InputError
 from brownout.units import format_quantity
 
@@ -67,25 +68,26 @@ def command(
         raise InputError("--save-model needs --train; without it no weight changes.")
     if harvest and output and not plot:
         plot = output.with_name(f"{output.stem}-timeline.png")
-    _check_outputs([output, save_model, plot], [model, samples, targets, calibration])
+    _check_outputs([output, save_model, plot], [model, samples, targets, calibration, device])
     source = load_harvest(harvest, load_ohm) if harvest else None
     for assumption in source.notes if source else ():
         note(assumption)
-    outcome = run_network(
-        model,
-        samples,
-        bench=bench,
-        train=Learning(train, loss, lr, layers, biases_only, targets).training(),
-        targets=targets,
-        capacitor=capacitor,
-        harvest=source,
-        device=device,
-        predictor=predictor,
-        calibration=calibration,
-        slicing=slicing,
-        trust_virtual=trust_virtual,
-        plot=plot,
-    )
+    with working(f"running {model.name}"):
+        outcome = run_network(
+            model,
+            samples,
+            bench=bench,
+            train=Learning(train, loss, lr, layers, biases_only, targets).training(),
+            targets=targets,
+            capacitor=capacitor,
+            harvest=source,
+            device=device,
+            predictor=predictor,
+            calibration=calibration,
+            slicing=slicing,
+            trust_virtual=trust_virtual,
+            plot=plot,
+        )
     if output:
         save_array(output, outcome.outputs)
     if save_model:
@@ -102,6 +104,9 @@ def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> Non
         if path.resolve() in taken or path.is_dir():
             what = "a folder" if path.is_dir() else "also given as another file"
             raise InputError(f"the output {path} is {what}. Choose another name.")
+        folder = next(parent for parent in path.resolve().parents if parent.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise InputError(f"the output {path} cannot be written in {folder}. Choose another.")
         taken.add(path.resolve())
 
 
@@ -142,6 +147,7 @@ def _show(result: dict[str, Any]) -> None:
     where = "the virtual bench (emulated)" if result["source"] == "virtual" else "hardware"
     print_table(("step", "op", "direction", "energy", "time", "cycles"), rows, f"Run on {where}")
     facts = [
+        ("samples", f"{result['samples']:,}"),
         ("steps of one sample", format_quantity(result["energy_j"], "J")),
         ("power cycles", str(result["power_cycles"])),
     ]
@@ -154,7 +160,7 @@ def _show(result: dict[str, Any]) -> None:
         facts.append(("loss, first and last tenth", f"{first:.4g}, {last:.4g}"))
     if "plot" in result:
         facts.append(("plot", result["plot"]))
-    print_table(("samples", f"{result['samples']:,}"), facts)
+    print_table((), facts)
 
 
 def _warn(outcome: "Outcome") -> None:

@@ -31,9 +31,7 @@ def bench(pytestconfig: pytest.Config) -> Iterator[Bench]:
         with chdir(pytestconfig.invocation_params.dir):
             opened = open_bench(chosen.bench, record_to=chosen.record_to)
     except (BenchError, InputError) as error:
-        attached = isinstance(error, BenchError) and "virtual" not in str(error)
-        hint = " Without hardware, --hil-bench=virtual runs the emulator." if attached else ""
-        raise NoBenchError(f"{error}{hint}") from None
+        raise NoBenchError(str(error)) from None
     with opened:
         outbox(pytestconfig).attach(opened)
         yield opened

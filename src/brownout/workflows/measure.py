@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from brownout.bench.bench import open_bench
@@ -33,4 +34,7 @@ def run_campaigns(
     ]
     # -P keeps the user's folder, which may hold a `hil` or `tests` of its own, off the path.
     command = [sys.executable, "-P", "-m", "pytest", *arguments, str(campaigns)]
-    return subprocess.run(command, check=False).returncode == 0
+    with TemporaryDirectory() as scratch:
+        # Options for the user's own suite stay out, and no `.hypothesis` is left behind.
+        environment = {"PYTEST_ADDOPTS": "", "HYPOTHESIS_STORAGE_DIRECTORY": scratch}
+        return subprocess.run(command, env=os.environ | environment, check=False).returncode == 0
