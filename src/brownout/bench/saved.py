@@ -64,7 +64,8 @@ def read_saved(read: Read, image: Image) -> Saved:
     plan, start = image.plans[0], image.device.application.fram_start
     front = read(start, fram.MAPS_START)
     commits = list(_commits(front))
-    if not commits:
+    second_magic = fram.HEAD.unpack(front[fram.HEADS_START + fram.COMMIT_BYTES :])["magic"]
+    if not commits and second_magic != fram.MAGIC:
         raise InputError("the FRAM holds no commit. Check the device file's fram_start.")
     for head, control in commits:
         if (head["format"], head["model"]) != (fram.FORMAT, image.model_ids[0]):
