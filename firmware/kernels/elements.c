@@ -31,30 +31,35 @@ void bo_zero_f32(const bo_zero_f32_desc *d, uint32_t begin, uint32_t end) {
     });
 }
 
+/* Adds `term`, an expression in the lane `i`, to each channel's sum. The rest moves pointers on. */
+#define SUM_CHANNELS(term, ...)                                                                    \
+    const float *error = d->error + begin;                                                         \
+    BO_EACH_CELL(d->depth, begin, end, {                                                           \
+        float *sum = d->sums + first;                                                              \
+        BO_BY_FOURS(n, {                                                                           \
+            float totals[lanes];                                                                   \
+            BO_STAGE(totals, lanes, term);                                                         \
+            BO_STAGE(totals, lanes, sum[i] + totals[i]);                                           \
+            BO_UNROLLED(i, lanes) sum[i] = totals[i];                                              \
+            BO_MOVE(sum, lanes);                                                                   \
+            BO_MOVE(error, lanes);                                                                 \
+            __VA_ARGS__                                                                            \
+        });                                                                                        \
+    })
+
 void bo_channel_sum(const bo_channel_sum_desc *d, uint32_t begin, uint32_t end) {
-    const float *error = d->error + begin;
-    BO_EACH_CELL(d->depth, begin, end, {
-        float *sum = d->sums + first;
-        BO_TIMES(n, *sum++ += *error++;);
-    });
+    SUM_CHANNELS(error[i]);
 }
 
 void bo_channel_dot_s8(const bo_channel_dot_s8_desc *d, uint32_t begin, uint32_t end) {
-    const float *error = d->error + begin;
     const int8_t *x = (const int8_t *)d->x + begin;
     int32_t zero_point = d->zero_point;
-    BO_EACH_CELL(d->depth, begin, end, {
-        float *sum = d->sums + first;
-        BO_TIMES(n, *sum++ += *error++ * (float)(*x++ - zero_point););
-    });
+    SUM_CHANNELS(error[i] * (float)(x[i] - zero_point), BO_MOVE(x, lanes););
 }
 
 void bo_channel_dot_f32(const bo_channel_dot_f32_desc *d, uint32_t begin, uint32_t end) {
-    const float *error = d->error + begin, *x = (const float *)d->x + begin;
-    BO_EACH_CELL(d->depth, begin, end, {
-        float *sum = d->sums + first;
-        BO_TIMES(n, *sum++ += *error++ * *x++;);
-    });
+    const float *x = (const float *)d->x + begin;
+    SUM_CHANNELS(error[i] * x[i], BO_MOVE(x, lanes););
 }
 
 void bo_descend(const bo_descend_desc *d, uint32_t begin, uint32_t end) {

@@ -11,6 +11,13 @@
         BO_TIMES(n, int32_t offset = row + *column++; __VA_ARGS__);                                \
     })
 
+/* A cell of the fill value. It lies in RAM, where it takes as long to read as any other. */
+BO_INLINE const uint8_t *filled(uint32_t *cell, uint32_t fill, uint32_t words) {
+    uint32_t *word = cell;
+    BO_TIMES(words, *word++ = fill;);
+    return (const uint8_t *)cell;
+}
+
 /* A negative offset stands for the fill value. */
 BO_INLINE const uint8_t *place(const uint8_t *x, int32_t offset, const uint8_t *fill) {
     const uint8_t *from;
@@ -22,13 +29,13 @@ BO_INLINE const uint8_t *place(const uint8_t *x, int32_t offset, const uint8_t *
 }
 
 void bo_gather_byte(const bo_gather_byte_desc *d, uint32_t begin, uint32_t end) {
-    const uint8_t *x = d->x, *fill = d->fill;
+    const uint8_t *x = d->x, *fill = filled(d->cell, d->fill, 1);
     uint8_t *y = d->y + begin;
     EACH_OFFSET(d, begin, end, *y++ = *place(x, offset, fill););
 }
 
 void bo_gather_word(const bo_gather_word_desc *d, uint32_t begin, uint32_t end) {
-    const uint8_t *x = d->x, *fill = d->fill;
+    const uint8_t *x = d->x, *fill = filled(d->cell, d->fill, 1);
     uint32_t size = d->cell_bytes;
     uint8_t *y = d->y + begin * size;
     EACH_OFFSET(d, begin, end, {
@@ -38,8 +45,8 @@ void bo_gather_word(const bo_gather_word_desc *d, uint32_t begin, uint32_t end) 
 }
 
 void bo_gather_words(const bo_gather_words_desc *d, uint32_t begin, uint32_t end) {
-    const uint8_t *x = d->x, *fill = d->fill;
     uint32_t size = d->cell_bytes, words = (size + 3) / 4;
+    const uint8_t *x = d->x, *fill = filled(d->cell, d->fill, words);
     uint8_t *y = d->y + begin * size;
     EACH_OFFSET(d, begin, end, {
         const bo_loose_word *from = (const bo_loose_word *)place(x, offset, fill);

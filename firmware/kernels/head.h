@@ -9,7 +9,7 @@
 /* `yes` if `flag` is 1 and `no` if it is 0. The optimiser must not see that this is a choice. */
 BO_INLINE uint32_t bo_pick(uint32_t flag, uint32_t yes, uint32_t no) {
     uint32_t mask = -flag;
-    __asm__("" : "+r"(mask));
+    BO_OPAQUE(mask);
     return no ^ ((yes ^ no) & mask);
 }
 

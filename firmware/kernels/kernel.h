@@ -29,9 +29,13 @@ BO_INLINE float bo_float(uint32_t bits) {
     return both.real;
 }
 
-BO_INLINE int32_t bo_min(int32_t a, int32_t b) { return a < b ? a : b; }
+BO_INLINE int32_t bo_min(int32_t a, int32_t b) {
+    return a < b ? a : b;
+}
 
-BO_INLINE int32_t bo_max(int32_t a, int32_t b) { return a > b ? a : b; }
+BO_INLINE int32_t bo_max(int32_t a, int32_t b) {
+    return a > b ? a : b;
+}
 
 /* Rounds half to even. What is out of range saturates, and NaN gives 0. */
 BO_INLINE int32_t bo_round(float value) {

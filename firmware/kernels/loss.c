@@ -19,17 +19,25 @@ typedef struct {
 
 /* Stores `count` real values of an operand from `first` on, or subtracts them. */
 BO_INLINE void fetch(operand from, uint32_t first, uint32_t count, float *to, int subtract) {
-#define PUT(value) (*to = subtract ? *to - (value) : (value), to++)
+#define PUT(value)                                                                                 \
+    BO_BY_FOURS(count, {                                                                           \
+        float values[lanes];                                                                       \
+        BO_STAGE(values, lanes, value);                                                            \
+        BO_STAGE(values, lanes, subtract ? to[i] - values[i] : values[i]);                         \
+        BO_UNROLLED(i, lanes) to[i] = values[i];                                                   \
+        BO_MOVE(to, lanes);                                                                        \
+        BO_MOVE(x, lanes);                                                                         \
+    })
     if (from.form == FLOATS) {
         const float *x = (const float *)from.data + first;
-        BO_TIMES(count, PUT(*x); x++;);
+        PUT(x[i]);
     } else if (from.form == LEVELS) {
         const uint8_t *x = (const uint8_t *)from.data + first;
-        BO_TIMES(count, PUT((float)((int8_t)(*x ^ from.flip) - from.zero_point) * from.scale);
-                 x++;);
+        int32_t flip = (int32_t)from.flip ^ 0x80, zero_point = from.zero_point + 128;
+        PUT((float)((x[i] ^ flip) - zero_point) * from.scale);
     } else {
-        uint32_t away = (uint32_t)((const bo_control *)from.data)->label - first;
-        BO_TIMES(count, PUT((float)((uint32_t)__builtin_arm_clz(away) >> 5)); away--;);
+        int32_t x = (int32_t)(first - (uint32_t)((const bo_control *)from.data)->label);
+        PUT((float)((uint32_t)__builtin_arm_clz((uint32_t)(x + i)) >> 5));
     }
 #undef PUT
 }
@@ -43,15 +51,17 @@ BO_INLINE void report(bo_control *control, float loss, uint32_t form, uint32_t c
 }
 
 void bo_mse(const bo_mse_desc *d, uint32_t begin, uint32_t end) {
-    float *error = d->error + begin, loss = d->control->loss, weight = d->weight;
+    float *error = d->error + begin, twice = 2 * d->control->loss, weight = 2 * d->weight;
     fetch(OPERAND(d, output), begin, end - begin, error, 0);
     fetch(OPERAND(d, target), begin, end - begin, error, 1);
-    BO_TIMES(end - begin, {
-        float share = *error * weight;
-        loss += share * *error;
-        *error++ = share + share;
+    BO_BY_FOURS(end - begin, {
+        float slopes[lanes];
+        BO_STAGE(slopes, lanes, error[i] * weight);
+        BO_UNROLLED(i, lanes) twice += slopes[i] * error[i];
+        BO_UNROLLED(i, lanes) error[i] = slopes[i];
+        error += lanes;
     });
-    report(d->control, loss, d->target_form, d->classes);
+    report(d->control, 0.5f * twice, d->target_form, d->classes);
 }
 
 void bo_cross_entropy(const bo_cross_entropy_desc *d, uint32_t begin, uint32_t end) {

@@ -10,7 +10,7 @@ void bo_quantize(const bo_quantize_desc *d, uint32_t begin, uint32_t end) {
     float scale = d->scale;
     BO_EACH_QUAD(d->count, begin, end, {
         float steps[lanes];
-        BO_UNROLLED(i, lanes) steps[i] = bo_float(x[i]) / scale;
+        BO_STAGE(steps, lanes, bo_float(x[i]) / scale);
         BO_UNROLLED(i, lanes) y[i] = (int8_t)(bo_quantise(steps[i], zero_point) ^ flip);
         x += lanes;
         y += lanes;
@@ -22,9 +22,10 @@ void bo_dequantize(const bo_dequantize_desc *d, uint32_t begin, uint32_t end) {
     float *y = d->y + 4 * begin, scale = d->scale;
     int32_t zero_point = d->zero_point + 128, flip = (int32_t)d->flip ^ 0x80;
     BO_EACH_QUAD(d->count, begin, end, {
-        int32_t levels[lanes];
-        BO_UNROLLED(i, lanes) levels[i] = (x[i] ^ flip) - zero_point;
-        BO_UNROLLED(i, lanes) y[i] = (float)levels[i] * scale;
+        float values[lanes];
+        BO_STAGE(values, lanes, (float)((x[i] ^ flip) - zero_point));
+        BO_STAGE(values, lanes, values[i] * scale);
+        BO_UNROLLED(i, lanes) y[i] = values[i];
         x += lanes;
         y += lanes;
     });

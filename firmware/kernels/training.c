@@ -14,6 +14,7 @@ void bo_guard(const bo_guard_desc *d, uint32_t begin, uint32_t end) {
     d->control->status |= (carries >> 31) * BO_STATUS_NOT_FINITE;
 }
 
+/* The stores below are conditional. A skipped one takes its cycle all the same. */
 void bo_mask_s8(const bo_mask_s8_desc *d, uint32_t begin, uint32_t end) {
     const int8_t *value = d->value + 4 * begin;
     uint32_t *error = d->error + 4 * begin;
@@ -21,10 +22,20 @@ void bo_mask_s8(const bo_mask_s8_desc *d, uint32_t begin, uint32_t end) {
     uint32_t lowest = bo_lanes_of(d->low + 1), highest = bo_lanes_of(d->high - 1);
     uint32_t ones = (uint32_t)((d->low + 1 - d->high) >> 31);
     BO_EACH_QUAD(d->count, begin, end, {
-        uint32_t word = lanes == 4 ? *(const bo_word *)value : (uint8_t)*value, errors[lanes];
-        BO_UNROLLED(i, lanes) errors[i] = error[i];
+        uint32_t word = lanes == 4 ? *(const bo_word *)value : (uint8_t)*value;
         uint32_t passes = bo_lanes_select(highest, word, bo_lanes_select(word, lowest, ones, 0), 0);
-        BO_UNROLLED(i, lanes) error[i] = errors[i] & (uint32_t)bo_lane(passes, i);
+        if (lanes == 4) {
+            /* One shift puts a bit of each of two lanes into the carry and the sign. */
+            __asm__ volatile("lsls %0, %1, #24\n\t"
+                             "it pl\n\tstrpl %3, [%2]\n\tit cc\n\tstrcc %3, [%2, #4]\n\t"
+                             "lsls %0, %1, #8\n\t"
+                             "it pl\n\tstrpl %3, [%2, #8]\n\tit cc\n\tstrcc %3, [%2, #12]"
+                             : "=&l"(word)
+                             : "l"(passes), "l"(error), "l"(0)
+                             : "cc", "memory");
+        } else {
+            *error &= (uint32_t)bo_lane(passes, 0);
+        }
         value += lanes;
         error += lanes;
     });

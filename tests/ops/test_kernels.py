@@ -31,6 +31,22 @@ RAM_END = 0x2000_0000 + Target().ram_bytes
 pytestmark = pytest.mark.parametrize("group", GROUPS, scope="module")
 
 
+def _special_shapes(kind):
+    """Those that have kernels of their own."""
+    for depth in (1, 2, 3, 4, 7, 8, 13):
+        length = 20 - depth
+        if kind == "max_pool":
+            yield Recipe((2, 2 * length, depth), "int8").then(kind, kernel=(1, 2))
+            yield Recipe((2 * length, 1, depth), "int8").then(kind, kernel=(2, 1))
+        for dtype in ("int8", "float32"):
+            if kind == "resize":
+                yield Recipe((1, length, depth), dtype).then(kind, scales=(1, 2))
+            elif kind == "transpose" and depth % 3:
+                yield Recipe((1, 3 * depth, length), dtype).then(kind, perm=(0, 2, 1))
+        if kind == "batch_norm":
+            yield Recipe((1, 2 * length, depth), "float32").then(kind)
+
+
 def _layer_cases(kind):
     """A layer in front makes the plan need the input gradient too."""
     for dtype in ("int8", "float32"):
@@ -41,6 +57,8 @@ def _layer_cases(kind):
                 yield recipe.graph(), {}
             options = Training(target="given", biases_only=index % 4 == 3)
             yield recipe.behind("batch_norm").graph(), {"training": options}
+    for recipe in _special_shapes(kind):
+        yield recipe.behind("batch_norm").graph(), {"training": Training(target="given")}
 
 
 def _loss_cases():

@@ -6,7 +6,7 @@ import numpy as np
 
 from brownout.ir import NO_CLAMP, Array, Buffer, Quant, Tensor, per_unit, reads, updates, writes
 from brownout.ops._loops import (
-    cell_counts,
+    cell_run_counts,
     cell_span,
     quad_counts,
     quads,
@@ -34,7 +34,7 @@ CHANNEL_SUM = uniform_kernel(
     "channel_sum",
     _SOURCE,
     "const float *error; float *sums; uint32_t depth",
-    cell_counts,
+    cell_run_counts,
     macs=0,
     bits=32,
 )
@@ -43,7 +43,7 @@ CHANNEL_DOT = {
         f"channel_dot_{kind}",
         _SOURCE,
         "const float *error; const void *x; float *sums; uint32_t depth; int32_t zero_point",
-        cell_counts,
+        cell_run_counts,
         macs=1,
         bits=bits,
     )

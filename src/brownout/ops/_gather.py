@@ -12,9 +12,20 @@ from functools import cached_property
 import numpy as np
 
 from brownout.device import Target
-from brownout.ir import Array, Buffer, Layer, Operand, Span, per_unit, reads, updates, writes
+from brownout.ir import (
+    Array,
+    Buffer,
+    Layer,
+    Operand,
+    Span,
+    per_unit,
+    reads,
+    scratch,
+    updates,
+    writes,
+)
 from brownout.ops._elements import quantised, zero
-from brownout.ops._loops import cells_touched, quads
+from brownout.ops._loops import cells_touched, misaligned, quads
 from brownout.ops.base import Call, Counts, Kernel, Operator, Params, Site, Work
 
 OUTSIDE = -1
@@ -30,9 +41,13 @@ def _kernel(name: str, fields: str, *, by_word: bool) -> Kernel:
             "rows": cells_touched(begin, end, params["columns"]),
             "cells": end - begin,
         }
+        words = quads(params["cell_bytes"])
         if by_word:
-            pairs, odd = divmod(quads(params["cell_bytes"]), 2)
-            counts |= {"pairs": pairs * (end - begin), "odd_words": odd * (end - begin)}
+            counts |= {"pairs": words // 2 * (end - begin), "odd_words": words % 2 * (end - begin)}
+        if name == "gather_words":
+            counts["fill_words"] = words
+        if name.startswith("gather_word"):
+            counts["misaligned"] = misaligned(params["cell_bytes"]) * words * (end - begin)
         return counts
 
     def work(params: Params, begin: int, end: int) -> Work:
@@ -42,7 +57,7 @@ def _kernel(name: str, fields: str, *, by_word: bool) -> Kernel:
     return Kernel(name, "gather.c", f"{fields}; {tables}", counts, work)
 
 
-_GATHER = "const uint8_t *x, fill; uint8_t *y"
+_GATHER = "const uint8_t *x; uint8_t *y; uint32_t *cell; uint32_t fill"
 _SCATTER = "const float *error; uint8_t *gradient"
 GATHER_BYTE = _kernel("gather_byte", _GATHER, by_word=False)
 GATHER_WORD = _kernel("gather_word", _GATHER, by_word=False)
@@ -127,14 +142,14 @@ def _gather(
     kernel = GATHER_BYTE if size == 1 else GATHER_WORD if size <= 4 else GATHER_WORDS
     # Cells move as whole words. What spills over is rewritten by the next cell, or is spare.
     moved = 1 if size == 1 else 4 * quads(size)
-    filler = site.constant(f"{prefix}fill", moved, lambda: np.resize(fill, moved // fill.itemsize))
+    word = int(np.resize(fill, 4 // fill.itemsize).view(np.uint32)[0])
     operands = {
         "x": reads(buffers[0], grid.span(moved)),
         "y": writes(buffers[1], lambda begin, end: (begin * size, (end - 1) * size + moved)),
         "offsets": grid.offsets(site, f"{prefix}offsets"),
-        "fill": reads(filler),
+        "cell": scratch(4 * quads(size)),
     }
-    return Call(kernel, grid.cells, grid.params, operands)
+    return Call(kernel, grid.cells, grid.params, operands, {"fill": word})
 
 
 class Gather(Operator):

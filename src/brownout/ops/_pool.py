@@ -14,7 +14,7 @@ from brownout.device import Target
 from brownout.errors import UnsupportedError
 from brownout.ir import Array, Layer, Operand, Span, reads, updates, writes
 from brownout.ops._elements import zero
-from brownout.ops._loops import cells_touched
+from brownout.ops._loops import cells_touched, misaligned
 from brownout.ops.base import Call, Counts, Kernel, Params, Site, Work
 
 
@@ -59,7 +59,7 @@ def _sum_over_units(per_row: Array, per_column: Array, depth: int, begin: int, e
     return below(end) - below(begin)
 
 
-def _counts(params: Params, begin: int, end: int, target: Target | None = None) -> Counts:
+def _counts(params: Params, begin: int, end: int) -> Counts:
     rows, columns = (_inside(axis)[1] for axis in _axes(params))
     depth = params["depth"]
     return {
@@ -79,8 +79,14 @@ def pool_kernel(name: str, source: str, fields: str, *, lanes: int, bits: int) -
         moved = bits * lanes * (end - begin) * (1 + inputs_an_output)
         return Work(lanes * _counts(params, begin, end)["taps"], moved)
 
+    def counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+        loops = _counts(params, begin, end)
+        if lanes > 1:
+            loops["misaligned"] = loops["taps"] * misaligned(params["channels"])
+        return loops
+
     grid = "const uint32_t *windows; uint32_t x_outputs, depth, channels, row_step, column_step"
-    return Kernel(name, source, f"{grid}; {fields}", _counts, work)
+    return Kernel(name, source, f"{grid}; {fields}", counts, work)
 
 
 @dataclass(frozen=True)
@@ -125,13 +131,12 @@ class Windows:
     def _params(self) -> dict[str, int]:
         named = zip("yx", self._axes, strict=True)
         geometry = {f"{a}_{k}": v for a, axis in named for k, v in axis._asdict().items()}
-        return geometry | {"depth": self.depth}
+        return geometry | {"depth": self.depth, "channels": self.channels}
 
     @property
     def _constants(self) -> dict[str, float]:
         y, x = self._axes
         return {
-            "channels": self.channels,
             "row_step": y.dilation * x.size * self.channels,
             "column_step": x.dilation * self.channels,
         }

@@ -7,26 +7,50 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from brownout.ir import Array, Buffer, Layer, Weights, per_unit, reads, writes
+from brownout.device import Target
+from brownout.ir import NO_CLAMP, Array, Buffer, Layer, Operand, Weights, per_unit, reads, writes
 from brownout.ops._elements import channel_sums, descend, quant_of
-from brownout.ops._loops import cell_counts, cell_span, suffix, uniform_kernel
-from brownout.ops.base import Call, Operator, Site
+from brownout.ops._loops import cell_run_counts, cell_span, suffix, uniform_kernel
+from brownout.ops.base import Call, Counts, Operator, Params, Site
+
+
+def _counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    """Parameters that do not learn stay in flash, whose reads stall."""
+    stalls = (end - begin) * params["in_flash"]
+    return cell_run_counts(params, begin, end, target) | {"flash_reads": stalls}
+
+
+def _narrow_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    return {"units": end - begin, "flash_reads": params["in_flash"]}
+
 
 _ROWS = "const float *gains, shifts; uint32_t depth"
 FORWARD = {
     kind: uniform_kernel(
-        f"batch_norm_{kind}", "batch_norm.c", f"{_ROWS}; {fields}", cell_counts, macs=1, bits=bits
+        f"batch_norm_{kind}", "batch_norm.c", f"{_ROWS}; {fields}", _counts, macs=1, bits=bits
     )
     for kind, fields, bits in (
         ("s8", "const int8_t *x; int8_t *y; int32_t x_zero, y_zero, low, high", 16),
         ("f32", "const float *x; float *y; float low, high", 64),
+        ("clamp_f32", "const float *x; float *y; float low, high", 64),
     )
+}
+NARROW = {
+    lanes: uniform_kernel(
+        f"batch_norm_by_{lanes}",
+        "batch_norm.c",
+        f"{_ROWS}; const float *x; float *y",
+        _narrow_counts,
+        macs=lanes,
+        bits=64 * lanes,
+    )
+    for lanes in (4, 3)
 }
 GRADIENT = uniform_kernel(
     "batch_norm_gradient",
     "batch_norm.c",
     "const float *error, gains; float *gradient; uint32_t depth; float factor",
-    cell_counts,
+    _counts,
     macs=1,
     bits=64,
 )
@@ -48,22 +72,35 @@ def _parameter(layer: Layer, site: Site, role: str) -> Buffer:
     return (site.state if learns else site.constant)(role, 4 * layer.output.shape[-1], content)
 
 
+def _params(depth: int, operands: Mapping[str, Operand]) -> Params:
+    in_flash = sum(operand.buffer.space == "flash" for operand in operands.values())
+    return {"depth": depth, "in_flash": in_flash}
+
+
 class BatchNorm(Operator):
-    kernels = (*FORWARD.values(), GRADIENT)
+    kernels = (*FORWARD.values(), *NARROW.values(), GRADIENT)
 
     def forward(self, layer: Layer, site: Site) -> list[Call]:
         (source,), result = layer.inputs, layer.output
-        depth, span = source.shape[-1], per_unit(source.item_bytes)
+        depth, kind = source.shape[-1], suffix(source)
+        if kind == "f32" and layer.clamp != NO_CLAMP:
+            kind = "clamp_f32"
+        lanes = next((n for n in NARROW if kind == "f32" and n % depth == source.size % n == 0), 1)
+        span, channels = per_unit(lanes * source.item_bytes), cell_span(depth, 4)
         operands = {"x": reads(site.value(source), span), "y": writes(site.value(result), span)}
         for role in ("gains", "shifts"):
-            operands[role] = reads(_parameter(layer, site, role), cell_span(depth, 4))
+            operands[role] = reads(_parameter(layer, site, role), channels if lanes == 1 else None)
+        params, in_place = _params(depth, operands), ("y", "x")
+        if lanes > 1:
+            return [
+                Call(NARROW[lanes], source.size // lanes, params, operands, overwrites=in_place)
+            ]
         constants = dict(zip(("low", "high"), layer.clamp, strict=True))
         if source.dtype != "float32":
             constants["low"], constants["high"] = quant_of(result).levels(layer.clamp)
             constants["x_zero"] = quant_of(source).zero_point
             constants["y_zero"] = quant_of(result).zero_point
-        kernel, params = FORWARD[suffix(source)], {"depth": depth}
-        return [Call(kernel, source.size, params, operands, constants, overwrites=("y", "x"))]
+        return [Call(FORWARD[kind], source.size, params, operands, constants, overwrites=in_place)]
 
     def backward(self, layer: Layer, site: Site) -> list[Call]:
         (source,), error, units = layer.inputs, site.error(), _units(layer)
@@ -84,7 +121,7 @@ class BatchNorm(Operator):
             "gains": reads(_parameter(layer, site, "gains"), cell_span(depth, 4)),
             "gradient": writes(gradient, per_unit(4)),
         }
-        params, constants = {"depth": depth}, {"factor": units["gains"]}
+        params, constants = _params(depth, operands), {"factor": units["gains"]}
         # The sums come first, so that the gradient can take the error's place.
         overwrites = ("gradient", "error")
         passing = Call(GRADIENT, source.size, params, operands, constants, overwrites=overwrites)

@@ -1,6 +1,7 @@
 """MaxPool and GlobalMaxPool. The attributes are those of `_pool`, and the scale stays."""
 
 from brownout.ir import Layer, reads
+from brownout.ops import _pairs
 from brownout.ops._loops import suffix
 from brownout.ops._pool import Windows, pool_kernel
 from brownout.ops.base import Call, Operator, Site
@@ -22,16 +23,35 @@ GRADIENT = {
 }
 
 
+def _takes_pairs(layer: Layer) -> bool:
+    axis = _pairs.paired_axis(layer.inputs[0], layer.output)
+    window, attrs = ((2, 1), (1, 2))[axis or 0], layer.attrs
+    return (
+        axis is not None
+        and layer.output.dtype == "int8"
+        and tuple(attrs["kernel"]) == window
+        and attrs["strides"][axis] == 2
+        and (attrs["strides"][0] == 1 or axis == 0 or layer.output.shape[0] == 1)
+        and attrs.get("dilations", (1, 1))[axis] == 1
+        and not any(attrs.get("pads", ()))
+    )
+
+
 class MaxPool(Operator):
     kernels = (*FORWARD.values(), *GRADIENT.values())
 
     def forward(self, layer: Layer, site: Site) -> list[Call]:
-        (source,) = layer.inputs
+        (source,), result = layer.inputs, layer.output
+        if _takes_pairs(layer):
+            return [_pairs.maximum(result, site.value(source), site.value(result))]
         return [Windows(layer, 4 // source.item_bytes).forward(site, FORWARD[suffix(source)])]
 
     def backward(self, layer: Layer, site: Site) -> list[Call]:
         (source,), windows = layer.inputs, Windows(layer, 1)
-        x = reads(site.value(source), windows.input_span(source.item_bytes))
+        value = site.value(source)
+        if _takes_pairs(layer) and (gradient := site.gradient(0)):
+            return [_pairs.maximum_gradient(layer.output, value, site.error(), gradient)]
+        x = reads(value, windows.input_span(source.item_bytes))
         return windows.backward(site, GRADIENT[suffix(source)], x=x)
 
 

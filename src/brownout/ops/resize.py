@@ -10,6 +10,7 @@ import numpy as np
 
 from brownout.errors import UnsupportedError
 from brownout.ir import Array, Buffer, Layer, Operand, Span, per_unit, reads, updates, writes
+from brownout.ops import _pairs
 from brownout.ops._elements import quant_of, zero
 from brownout.ops._gather import Gather, Mapping
 from brownout.ops._loops import cell_counts, suffix, uniform_kernel
@@ -99,6 +100,16 @@ def _linear(layer: Layer, site: Site, kernel: Kernel, x: Buffer, y: Buffer) -> C
     return Call(kernel, layer.output.size, {"columns": len(columns), "depth": depth}, operands)
 
 
+def _doubles(layer: Layer) -> bool:
+    axis = _pairs.paired_axis(layer.output, layer.inputs[0])
+    if axis is None or layer.attrs["mode"] != "nearest":
+        return False
+    along, across = _nearest(layer, axis), _nearest(layer, 1 - axis)
+    return all(
+        (places == np.arange(len(places)) // n).all() for places, n in ((along, 2), (across, 1))
+    )
+
+
 class Resize(Gather):
     kernels = tuple(LINEAR.values())
 
@@ -109,9 +120,11 @@ class Resize(Gather):
         )
 
     def forward(self, layer: Layer, site: Site) -> list[Call]:
+        (source,), result = layer.inputs, layer.output
+        if _doubles(layer):
+            return [_pairs.repeat(source, site.value(source), site.value(result))]
         if layer.attrs["mode"] == "nearest":
             return super().forward(layer, site)
-        (source,), result = layer.inputs, layer.output
         call = _linear(layer, site, LINEAR[suffix(source)], site.value(source), site.value(result))
         if source.dtype == "float32":
             return [call]
@@ -120,10 +133,12 @@ class Resize(Gather):
         return [replace(call, constants=constants)]
 
     def backward(self, layer: Layer, site: Site) -> list[Call]:
-        if layer.attrs["mode"] == "nearest":
-            return super().backward(layer, site)
         if (gradient := site.gradient(0)) is None:
             return []
+        if _doubles(layer):
+            return [_pairs.repeat_gradient(layer.inputs[0], site.error(), gradient)]
+        if layer.attrs["mode"] == "nearest":
+            return super().backward(layer, site)
         sharing = _linear(layer, site, LINEAR["gradient"], gradient, site.error())
         return [zero(gradient, layer.inputs[0].size), sharing]
 

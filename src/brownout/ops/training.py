@@ -7,7 +7,7 @@ import numpy as np
 from brownout.device import Target
 from brownout.ir import Buffer, Operand, Tensor, per_unit, reads, scratch, updates, writes
 from brownout.ops._elements import flip_of, quant_of
-from brownout.ops._loops import quad_counts, quads, suffix, uniform_kernel
+from brownout.ops._loops import quad_counts, quads, run_counts, suffix, uniform_kernel
 from brownout.ops.base import Call, Counts, Kernel, Params, Work
 
 Loss = Literal["mse", "cross_entropy"]
@@ -21,13 +21,9 @@ _WATCHED = 32
 
 def _loss_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
     """Each form of either operand has a loop of its own. Mean squared error is one long row."""
-    rows = end - begin if "depth" in params else 1
-    items = (end - begin) * params.get("depth", 1)
-    counts: Counts = {}
-    for operand in ("output", "target"):
-        form = _FORMS[params[f"{operand}_form"]]
-        counts |= {f"{operand}_{form}": items, f"{operand}_{form}_rows": rows}
-    return counts
+    runs = run_counts((params["depth"], end - begin) if "depth" in params else (end - begin, 1))
+    forms = (f"{name}_{_FORMS[params[f'{name}_form']]}" for name in ("output", "target"))
+    return {f"{form}_{loop}": trips for form in forms for loop, trips in runs.items()}
 
 
 def _loss_work(params: Params, begin: int, end: int) -> Work:

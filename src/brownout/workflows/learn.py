@@ -1,0 +1,200 @@
+"""`brownout learn`: stream recordings through a board whose network carries an online head."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from brownout.bench.bench import Bench
+from brownout.bench.learner import Learner
+from brownout.data.dataset import Dataset
+from brownout.data.manifest import Manifest, find_manifest
+from brownout.data.recording import NORMAL, Recording
+from brownout.device import Device
+from brownout.errors import InputError
+from brownout.files import StrPath
+from brownout.graph import load_graph
+from brownout.ir import Graph
+from brownout.plan import Classifier, Detector, Head
+from brownout.workflows.learning import windows
+from brownout.workflows.learning.autoencoder import fit_autoencoder
+from brownout.workflows.learning.classes import Classes, Labelled, follow_classes, offline_f1
+from brownout.workflows.learning.drift import Drift, follow_drift
+from brownout.workflows.learning.outputs import check_folder, write_outputs
+from brownout.workflows.learning.windows import Signal
+
+_DEFAULT_DEVICE = Device()
+_FACTORY_WINDOWS = 2000
+_SAMPLES_PER_CLASS = 600
+_HELD_OUT = {"detect": 500, "classify": 200}
+_WINDOW, _FAST_WINDOW, _FAST_HZ = 40, 256, 1000
+
+
+def learn(
+    data: StrPath | Sequence[StrPath],
+    bench: Bench,
+    *,
+    model: StrPath | onnx.ModelProto | Graph | None = None,
+    factory: StrPath | None = None,
+    faulty: Sequence[StrPath] = (),
+    head: Head | Callable[[int], Head] | None = None,
+    samples: int | None = None,
+    block: int | None = None,
+    baseline: bool = True,
+    window: int | None = None,
+    pca: bool | None = None,
+    channels: Sequence[str] = (),
+    manifest: StrPath | None = None,
+    device: Device = _DEFAULT_DEVICE,
+    seed: int = 0,
+    out: StrPath | None = None,
+    progress: Callable[[str], None] = lambda message: None,
+) -> Drift | Classes:
+    """Stream the recordings in `data` through the board, and test it on their last fifth.
+
+    The frozen network is `model`, or else an autoencoder fitted here to the `factory` recordings,
+    or else to the normal ones in `data`. The `head` is by default a classifier if the recordings
+    have several labels and a detector if not; a function gets the number of labels and chooses.
+
+    A detector takes `samples` windows as a new `baseline`, and is then shown the `faulty`
+    recordings. A classifier gets `samples` of each class, class after class or `block` at a time.
+    With `out`, the plots, the figures and the networks are written to that folder.
+    """
+    paths = [data] if isinstance(data, str) or not isinstance(data, Sequence) else list(data)
+    _check(paths, model is not None, factory, window, pca, samples, block)
+    if out is not None:
+        check_folder(Path(out), model)
+    graph = None if model is None else load_graph(model)
+    settings = find_manifest(paths[0], manifest)
+
+    signal = Signal.of(graph) if graph else Signal()
+    originals = windows.read([factory] if factory else [], manifest, channels, signal)
+    if originals:
+        signal = Signal(originals[0].channels, originals[0].rate_hz)
+    recordings = windows.read(paths, manifest, channels, signal)
+    signal = Signal(recordings[0].channels, recordings[0].rate_hz)
+    faults = windows.read(faulty, manifest, channels, signal)
+    head = _head(head, len({each.label for each in recordings}))
+    if faults and isinstance(head, Classifier):
+        raise InputError("faulty recordings test a detector. Give them as data, or use a detector.")
+
+    fitted = None
+    if graph is None:
+        progress("Fitting an autoencoder")
+        fitted = _factory_network(originals or recordings, window, pca, settings, seed)
+        graph = load_graph(fitted)
+    length = windows.window_of(graph, len(signal.channels))
+    result: Drift | Classes
+    if isinstance(head, Detector):
+        count = samples or head.baseline
+        dataset = windows.cut(recordings, "detect", length, count, settings)
+        learner = Learner(bench, graph, head, device)
+        result = _detect(learner, dataset, faults, count, baseline, progress)
+    else:
+        count = samples or _SAMPLES_PER_CLASS
+        dataset = windows.cut(recordings, "classify", length, count, settings)
+        result = _classify(bench, graph, head, device, dataset, count, block, progress)
+    if out is not None:
+        write_outputs(Path(out), result, fitted)
+    return result
+
+
+def _check(
+    paths: Sequence[StrPath],
+    has_model: bool,
+    factory: StrPath | None,
+    window: int | None,
+    pca: bool | None,
+    samples: int | None,
+    block: int | None,
+) -> None:
+    if not paths:
+        raise InputError("there is nothing to learn from. Name a recording.")
+    if has_model and (factory, window, pca) != (None, None, None):
+        raise InputError(
+            "--factory, --window and --pca shape the autoencoder that is fitted in place of a "
+            "model. Leave them out, or leave out --model."
+        )
+    for name, value, least in (("samples", samples, 4), ("block", block, 1), ("window", window, 2)):
+        if value is not None and value < least:
+            raise InputError(f"{name} must be at least {least}, but is {value}.")
+
+
+def _head(choice: Head | Callable[[int], Head] | None, labels: int) -> Head:
+    if choice is None:
+        return Classifier(classes=labels) if labels > 1 else Detector()
+    head = choice(labels) if callable(choice) else choice
+    if isinstance(head, Classifier) and labels > head.classes:
+        raise InputError(
+            f"the recordings have {labels} labels, but the classifier is built for "
+            f"{head.classes}. Raise --classes."
+        )
+    return head
+
+
+def _factory_network(
+    recordings: list[Recording], window: int | None, pca: bool | None, settings: Manifest, seed: int
+) -> onnx.ModelProto:
+    """Fit to the normal recordings, or where none is called so to those of the first label."""
+    labels = [each.label for each in recordings]
+    normal = [label for label in (*settings.normal, NORMAL) if label in labels] or labels[:1]
+    own = [replace(each, label=NORMAL) for each in recordings if each.label in normal]
+    fast = (own[0].rate_hz or 0) >= _FAST_HZ
+    window = window or settings.window or (_FAST_WINDOW if fast else _WINDOW)
+    plain = Manifest(validation=settings.validation)
+    return fit_autoencoder(
+        windows.cut(own, "detect", window, _FACTORY_WINDOWS, plain), pca=pca, seed=seed
+    )
+
+
+def _detect(
+    learner: Learner,
+    dataset: Dataset,
+    faults: list[Recording],
+    count: int,
+    baseline: bool,
+    progress: Callable[[str], None],
+) -> Drift:
+    graph, held_out = learner.plan.graph, dataset.validation.values
+    faulty = held_out[dataset.faulty]
+    if faults:
+        faulty = np.concatenate([faulty, windows.every_window(faults, dataset.window, count)])
+    stream = windows.spread(dataset.train.values, count)
+    progress(f"Streaming {len(stream):,} windows through the detector")
+    return follow_drift(
+        learner,
+        windows.as_inputs(stream, graph),
+        windows.as_inputs(windows.spread(held_out[~dataset.faulty], _HELD_OUT["detect"]), graph),
+        windows.as_inputs(windows.spread(faulty, count), graph) if len(faulty) else None,
+        baseline=baseline,
+    )
+
+
+def _classify(
+    bench: Bench,
+    graph: Graph,
+    head: Classifier,
+    device: Device,
+    dataset: Dataset,
+    count: int,
+    block: int | None,
+    progress: Callable[[str], None],
+) -> Classes:
+    stream, test = (
+        Labelled.of(
+            [
+                windows.as_inputs(windows.spread(part.values[part.labels == label], most), graph)
+                for label in range(len(dataset.labels))
+            ],
+            block,
+        )
+        for part, most in ((dataset.train, count), (dataset.validation, _HELD_OUT["classify"]))
+    )
+    heads = {}
+    for each in (head, replace(head, kind="softmax" if head.kind == "gaussian" else "gaussian")):
+        progress(f"Streaming {len(stream.labels):,} windows through the {each.kind} head")
+        heads[each.kind] = follow_classes(Learner(bench, graph, each, device), stream, test)
+    offline = offline_f1(heads[head.kind], stream, test)
+    return Classes(bench.identity.source, dataset.labels, stream.labels, heads, offline)

@@ -1,0 +1,100 @@
+"""A classifier meets its classes one after another, and is tested on later time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from brownout.bench.learner import Learner, Verdicts
+from brownout.ir import Array
+from brownout.workflows.learning.windows import spread
+
+_TESTS_PER_CLASS = 3
+"""How often the held-out windows are classified while one class's share of the stream passes."""
+_THINNED = 5
+"""The tests on the way use one in so many held-out windows, and the last one all."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    samples: Array
+    labels: Array
+
+    @classmethod
+    def of(cls, classes: Sequence[Array], block: int | None = None) -> "Labelled":
+        """Line up each class's samples: all of one and then the next, or `block` at a time."""
+        labels = np.repeat(np.arange(len(classes)), [len(each) for each in classes])
+        places = np.concatenate([np.arange(len(each)) for each in classes])
+        order = np.argsort(places // (block or len(places)), kind="stable")
+        return cls(np.concatenate(classes)[order], labels[order])
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One head over the stream. Row i of `f1` is each class's F1 after `seen[i]` samples."""
+
+    seen: Array
+    f1: Array
+    stream: Verdicts
+    test: Verdicts
+
+
+@dataclass(frozen=True)
+class Classes:
+    """`heads` holds the chosen kind first. `offline` is each class's F1 by logistic regression."""
+
+    source: str
+    labels: tuple[str, ...]
+    arrivals: Array
+    heads: dict[str, Progress]
+    offline: Array
+
+    def summary(self) -> dict[str, Any]:
+        finals = {kind: head.f1[-1] for kind, head in self.heads.items()}
+        return {
+            "source": self.source,
+            "samples": len(self.arrivals),
+            "rejected": next(iter(self.heads.values())).stream.rejected,
+            "methods": {
+                method: {
+                    "macro_f1": float(f1.mean()),
+                    "f1": dict(zip(self.labels, map(float, f1), strict=True)),
+                }
+                for method, f1 in (finals | {"offline": self.offline}).items()
+            },
+        }
+
+
+def _f1(truth: Array, predicted: Array, classes: int) -> Array:
+    scores: Array = f1_score(truth, predicted, labels=range(classes), average=None, zero_division=0)
+    return scores
+
+
+def follow_classes(learner: Learner, stream: Labelled, test: Labelled) -> Progress:
+    classes = int(stream.labels.max()) + 1
+    parts = np.array_split(np.arange(len(stream.labels)), classes * _TESTS_PER_CLASS)
+    everything = np.arange(len(test.labels))
+    thinned = spread(everything, max(len(everything) // _THINNED, 20 * classes))
+    verdicts, scores = [], []
+    for part in parts:
+        verdicts.append(learner.stream(stream.samples[part], stream.labels[part], features=True))
+        picked = everything if part is parts[-1] else thinned
+        tested = learner.stream(test.samples[picked], learn=False, features=part is parts[-1])
+        scores.append(_f1(test.labels[picked], tested.predicted, classes))
+    seen = np.cumsum([len(part) for part in parts])
+    return Progress(seen, np.array(scores), Verdicts.joined(verdicts), tested)
+
+
+def offline_f1(progress: Progress, stream: Labelled, test: Labelled) -> Array:
+    """Train on the whole stream at once, from the features that the board computed."""
+    known, asked = progress.stream.accepted, progress.test.accepted
+    model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    model.fit(progress.stream.features[known], stream.labels[known])
+    predicted = np.full(len(asked), -1)
+    predicted[asked] = model.predict(progress.test.features[asked])
+    return _f1(test.labels, predicted, int(stream.labels.max()) + 1)

@@ -1,0 +1,63 @@
+"""The files that `brownout learn` leaves."""
+
+import csv
+import json
+import os
+from pathlib import Path
+
+import onnx
+
+from brownout.errors import InputError
+from brownout.files import atomic_output
+from brownout.graph import export_onnx
+from brownout.report.learning import error_figure, f1_figure
+from brownout.workflows.learning.classes import Classes
+from brownout.workflows.learning.drift import Drift
+
+FORMAT_VERSION = 1
+
+_LEARNED = "learned.onnx"
+
+
+def check_folder(folder: Path, model: object) -> None:
+    """Refuse, before the long part, a folder that cannot take the results."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Name a folder with --out.")
+    if (
+        isinstance(model, str | os.PathLike)
+        and Path(model).resolve() == (folder / _LEARNED).resolve()
+    ):
+        raise InputError(f"the results would replace the model {model}. Name another --out.")
+
+
+def write_outputs(folder: Path, result: Drift | Classes, fitted: onnx.ModelProto | None) -> None:
+    networks = {"factory.onnx": fitted} if fitted else {}
+    if isinstance(result, Drift):
+        networks[_LEARNED] = export_onnx(result.learned)
+        stages = {
+            name: (
+                {"normal": s.normal.loss} | ({"faulty": s.faulty.loss} if s.faulty else {}),
+                s.threshold,
+            )
+            for name, s in result.stages.items()
+        }
+        plot, figure = "errors.png", error_figure(stages, result.source)
+        columns = {"error": result.stream.loss, "anomaly": result.stream.anomaly.astype(int)}
+    else:
+        curves = {kind: (head.seen, head.f1) for kind, head in result.heads.items()}
+        plot, figure = "f1.png", f1_figure(curves, result.offline, result.labels, result.source)
+        stream = next(iter(result.heads.values())).stream
+        columns = {
+            "label": result.arrivals,
+            "predicted": stream.predicted,
+            "confidence": stream.confidence,
+        }
+    for name, network in networks.items():
+        with atomic_output(folder / name) as path:
+            onnx.save(network, path)
+    with atomic_output(folder / plot) as path:
+        figure.savefig(path, dpi=120)
+    with atomic_output(folder / "stream.csv") as path, path.open("w", newline="") as file:
+        csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
+    with atomic_output(folder / "learn.json") as path:
+        path.write_text(json.dumps({"version": FORMAT_VERSION, **result.summary()}, indent=2))

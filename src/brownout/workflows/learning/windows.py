@@ -1,0 +1,133 @@
+"""From users' recordings to the samples that a network takes."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from brownout.data.dataset import Dataset, Task, load_dataset
+from brownout.data.manifest import Manifest
+from brownout.data.recording import Recording
+from brownout.data.recordings import load_recordings
+from brownout.errors import InputError
+from brownout.files import StrPath
+from brownout.ir import Array, Graph
+from brownout.ops._elements import quantised
+
+CHANNELS_KEY = "brownout.channels"
+RATE_KEY = "brownout.sample_rate_hz"
+
+_SAME_RATE = 0.02
+
+
+@dataclass(frozen=True)
+class Signal:
+    """The channels and the rate that a network is made for, as far as they are known."""
+
+    channels: tuple[str, ...] = ()
+    rate_hz: float | None = None
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Signal":
+        try:
+            channels = tuple(map(str, json.loads(graph.metadata.get(CHANNELS_KEY, "[]"))))
+            rate_hz = float(graph.metadata.get(RATE_KEY, 0))
+        except (ValueError, TypeError):
+            raise InputError(
+                f"the metadata {CHANNELS_KEY} or {RATE_KEY} of {graph.name} is damaged. "
+                "They are a JSON list of names and a number."
+            ) from None
+        return cls(channels, rate_hz if 0 < rate_hz < math.inf else None)
+
+    def fit(self, recording: Recording) -> Recording:
+        """Bring a recording to these channels and this rate. Other names go by position."""
+        if self.channels and set(self.channels) <= set(recording.channels):
+            order = [recording.channels.index(name) for name in self.channels]
+            recording = replace(recording, samples=recording.samples[:, order])
+        elif self.channels and len(self.channels) != len(recording.channels):
+            raise InputError(
+                f"the recording {recording.name} has the channels {', '.join(recording.channels)}, "
+                f"but {', '.join(self.channels)} are needed. Choose them with --channels."
+            )
+        recording = replace(recording, channels=self.channels or recording.channels)
+        if (
+            self.rate_hz
+            and abs((recording.rate_hz or self.rate_hz) / self.rate_hz - 1) > _SAME_RATE
+        ):
+            return recording.resampled(self.rate_hz)
+        return recording
+
+
+def read(
+    paths: Sequence[StrPath], manifest: StrPath | None, channels: Sequence[str], signal: Signal
+) -> list[Recording]:
+    """Read files or folders, in order. What `signal` leaves open, the first recording decides."""
+    found = [
+        r for path in paths for r in load_recordings(path, manifest=manifest, channels=channels)
+    ]
+    if not found:
+        return []
+    signal = Signal(signal.channels or found[0].channels, signal.rate_hz or found[0].rate_hz)
+    return [signal.fit(recording) for recording in found]
+
+
+def _hop(recordings: Sequence[Recording], window: int, count: int) -> int:
+    """A hop at which half of the recordings give `count` windows, if any does."""
+    return max(1, sum(max(len(each) - window + 1, 0) for each in recordings) // (2 * count))
+
+
+def cut(
+    recordings: Sequence[Recording], task: Task, window: int, count: int, settings: Manifest
+) -> Dataset:
+    """Split by time, with about `count` training windows of each label or more."""
+    labels = {each.label for each in recordings}
+    hop = min(_hop([r for r in recordings if r.label == label], window, count) for label in labels)
+    return load_dataset(recordings, task=task, window=window, hop=hop, manifest=settings)
+
+
+def every_window(recordings: Sequence[Recording], window: int, count: int) -> Array:
+    """Return up to `count` windows from all over the recordings."""
+    hop = _hop(recordings, window, count)
+    windows = np.concatenate([each.windows(window, hop) for each in recordings])
+    if not len(windows):
+        raise InputError(f"{recordings[0].name} is shorter than a window of {window} samples.")
+    return spread(windows, count)
+
+
+def spread(windows: Array, count: int) -> Array:
+    """Return up to `count` windows, evenly spaced and in their order."""
+    picked: Array = windows[np.linspace(0, len(windows) - 1, min(count, len(windows)), dtype=int)]
+    return picked
+
+
+def _channel_axis(graph: Graph, channels: int) -> int:
+    """Return 1 for a network that takes (channels, samples), and 2 for (samples, channels)."""
+    sizes = [size for size in graph.input_shape if size > 1]
+    if channels == 1 and len(sizes) <= 1:
+        return 1
+    if len(sizes) == 2 and channels in sizes:
+        return 1 + sizes.index(channels)
+    raise InputError(
+        f"{graph.name} takes the shape {graph.input_shape}, which is neither (1, channels, "
+        f"samples) nor (1, samples, channels) for the recordings' {channels} channels. "
+        "Choose other channels with --channels, or another network."
+    )
+
+
+def window_of(graph: Graph, channels: int) -> int:
+    _channel_axis(graph, channels)
+    return graph.input.size // channels
+
+
+def as_inputs(windows: Array, graph: Graph) -> Array:
+    """Lay windows of (channels, samples) out as the network's input, in its type."""
+    inputs = np.ascontiguousarray(np.moveaxis(windows, 1, _channel_axis(graph, windows.shape[1])))
+    if graph.input.dtype == "float32":
+        return inputs
+    if graph.input.quant is None:
+        raise InputError(
+            f"{graph.name} takes 8-bit samples without a scale. Give it a float input."
+        )
+    return quantised(inputs, graph.input).view(graph.input.dtype)
