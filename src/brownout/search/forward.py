@@ -1,8 +1,11 @@
-"""Run a sequential 1-D network with its channels innermost, which trains twice as fast on a CPU.
+"""Run a sequential 1-D network with its batch innermost, which trains faster on a CPU.
 
-PyTorch's 1-D operators copy into and out of the layout that its CPU kernels want, and its 2-D ones
-do not. The results are those of `network(x)`; any other module is simply called.
+PyTorch's CPU convolutions and pooling are made for many channels. Laid out as (time, channels,
+batch), a convolution's windows are views, and every loop runs over the whole batch however thin
+the network is. The results are those of `network(x)`; any other module is simply called.
 """
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +13,7 @@ from torch.nn import functional
 
 from brownout.search.pruning import Prune
 
-_LAYOUT_FREE = (nn.Flatten, nn.Unflatten, nn.Linear, nn.ReLU, Prune)
+_LAYOUT_FREE = (nn.ReLU, Prune)
 
 # How the three taps of a convolution reach the samples before a doubling, for an even output
 # (first matrix) and an odd one.
@@ -19,41 +22,40 @@ _PHASES = torch.tensor([[[1.0, 0, 0], [0, 1, 0], [0, 1, 0]], [[0, 1, 0], [0, 1, 
 
 def forward(network: nn.Module, x: Tensor) -> Tensor:
     """Return `network(x)`."""
-    layers = list(network) if isinstance(network, nn.Sequential) else []
-    if type(network) is not nn.Sequential:
-        layers = [network]
+    layers = list(network) if type(network) is nn.Sequential else [network]
+    turned = False
     while layers:
         layer = layers.pop(0)
-        if _doubles(layer) and layers and _has_three_taps(following := layers[0]):
-            assert isinstance(following, nn.Conv1d)
-            x = _double_and_convolve(following, x)
-            layers.pop(0)
-        elif type(layer) is nn.Conv1d and _pads_with_zeros(layer):
-            x = functional.conv2d(
-                _as_image(x),
-                layer.weight.unsqueeze(2),
-                layer.bias,
-                (1, *layer.stride),
-                (0, int(layer.padding[0])),
-                (1, *layer.dilation),
-                layer.groups,
-            ).squeeze(2)
-        elif type(layer) is nn.MaxPool1d and _halves(layer):
-            x = functional.max_pool2d(_as_image(x), (1, 2)).squeeze(2)
+        doubling = _doubles(layer) and bool(layers) and _has_three_taps(layers[0])
+        wanted = doubling or _is_plain(layer) or (turned and _halves(layer))
+        if wanted != turned and type(layer) not in _LAYOUT_FREE:
+            x, turned = x.permute(2, 1, 0).contiguous(), wanted
+        if doubling:
+            x = _convolve(layers.pop(0), x, doubling=True)
+        elif _is_plain(layer):
+            x = _convolve(layer, x, doubling=False)
+        elif wanted:
+            x = _Halve.apply(x)
+        elif type(layer) is nn.ReLU and turned and layers and _halves(layers[0]):
+            layers.insert(1, layer)  # The same result from half the work.
         else:
-            x = layer(x if type(layer) in _LAYOUT_FREE else x.contiguous())
-    return x
+            x = x.relu() if type(layer) is nn.ReLU else layer(x)
+    return x.permute(2, 1, 0) if turned else x
 
 
-def _as_image(x: Tensor) -> Tensor:
-    return x.transpose(1, 2).contiguous().unsqueeze(1).permute(0, 3, 1, 2)
+def _is_plain(layer: nn.Module) -> bool:
+    if type(layer) is not nn.Conv1d or isinstance(layer.padding, str):
+        return False
+    return (layer.padding_mode, *layer.dilation, layer.groups) == ("zeros", 1, 1)
 
 
-def _pads_with_zeros(layer: nn.Conv1d) -> bool:
-    return layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
+def _has_three_taps(layer: Any) -> bool:
+    return _is_plain(layer) and (*layer.kernel_size, *layer.stride, *layer.padding) == (3, 1, 1)
 
 
-def _halves(pool: nn.MaxPool1d) -> bool:
+def _halves(pool: nn.Module) -> bool:
+    if type(pool) is not nn.MaxPool1d:
+        return False
     form = (pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode)
     return form == (2, 2, 0, 1, False)
 
@@ -62,16 +64,62 @@ def _doubles(layer: nn.Module) -> bool:
     return type(layer) is nn.Upsample and layer.mode == "nearest" and layer.scale_factor == 2
 
 
-def _has_three_taps(layer: nn.Module) -> bool:
-    if type(layer) is not nn.Conv1d or not _pads_with_zeros(layer):
-        return False
-    form = (*layer.kernel_size, *layer.stride, *layer.padding, *layer.dilation, layer.groups)
-    return form == (3, 1, 1, 1, 1)
+def _convolve(conv: Any, x: Tensor, *, doubling: bool) -> Tensor:
+    """After a doubling, compute the even and the odd outputs side by side from the short `x`."""
+    weight = (conv.weight @ _PHASES.unsqueeze(1)).flatten(0, 1) if doubling else conv.weight
+    y: Tensor = _Convolve.apply(x, weight, conv.bias, *conv.stride, *conv.padding)
+    return y.view(-1, conv.out_channels, x.shape[2]) if doubling else y
 
 
-def _double_and_convolve(conv: nn.Conv1d, x: Tensor) -> Tensor:
-    """Compute the even and the odd outputs side by side, without the doubled tensor."""
-    weight = (conv.weight @ _PHASES.unsqueeze(1)).flatten(0, 1).unsqueeze(2)
-    bias = None if conv.bias is None else conv.bias.repeat(2)
-    both = functional.conv2d(_as_image(x), weight, bias, padding=(0, 1))
-    return both.permute(0, 2, 3, 1).reshape(len(x), -1, conv.out_channels).transpose(1, 2)
+def _windows(x: Tensor, taps: int, stride: int) -> Tensor:
+    """Return a view of shape (outputs, taps * channels, batch)."""
+    return x.unfold(0, taps, stride).permute(0, 3, 1, 2).flatten(1, 2)
+
+
+def _times(weight: Tensor, windows: Tensor) -> Tensor:
+    return torch.bmm(weight.expand(len(windows), -1, -1), windows)
+
+
+class _Convolve(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, stride: int, pad: int
+    ) -> Tensor:
+        padded = functional.pad(x, (0, 0, 0, 0, pad, pad))
+        windows, rows = _windows(padded, weight.shape[2], stride), weight.mT.flatten(1)
+        ctx.save_for_backward(windows, rows)
+        ctx.form = padded.shape, None if bias is None else len(bias), stride, pad
+        y = _times(rows, windows)
+        if bias is not None:
+            y.view(-1, len(bias), x.shape[2]).add_(bias[:, None])
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, *errors: Tensor) -> tuple[Tensor | None, ...]:
+        (windows, rows), (shape, biases, stride, pad) = ctx.saved_tensors, ctx.form
+        error, channels = errors[0].contiguous(), shape[1]
+        change = torch.bmm(error, windows.mT).sum(0).unflatten(1, (-1, channels)).mT
+        total = None if biases is None else error.view(-1, biases, shape[2]).sum(0).sum(1)
+        if not ctx.needs_input_grad[0]:
+            return None, change, total, None, None
+        spread = error.new_zeros(shape)
+        for tap, part in enumerate(_times(rows.T, error).split(channels, 1)):
+            spread[tap::stride][: len(error)].add_(part)
+        return spread[pad : shape[0] - pad], change, total, None, None
+
+
+class _Halve(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        first, second = x[:-1:2], x[1::2]
+        ctx.save_for_backward((second - first).clamp_min_(0).sign_())
+        ctx.shape = x.shape
+        return torch.maximum(first, second)
+
+    @staticmethod
+    def backward(ctx: Any, *errors: Tensor) -> Tensor:
+        (error,), (second_wins,) = errors, ctx.saved_tensors
+        spread = error.new_empty(ctx.shape)
+        spread[-1] = 0
+        torch.sub(error, torch.mul(error, second_wins, out=spread[1::2]), out=spread[:-1:2])
+        return spread

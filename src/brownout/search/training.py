@@ -12,7 +12,7 @@ from brownout.search.pruning import prune
 
 BATCH = 64
 
-_RATE = 0.05
+_RATE = 0.1
 """Adam's step, as a share of a typical weight: one over the root of the layer's fan-in."""
 _LEAST_FAN_IN = 6
 _BETAS = (0.8, 0.95)
