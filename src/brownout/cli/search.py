@@ -8,14 +8,17 @@ from typer import Option
 from brownout.cli import _options as options
 from brownout.cli._output import note, print_json, print_table
 
+Recordings = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="CSV, NPY or .mat recordings; by default a simulated bearing."),
+]
+Jobs = Annotated[int | None, Option(min=1, help="Processes; by default one a core.")]
+
 _FIGURES = "loss, accuracy, macro_f1, auroc, recall, energy, inference_energy, peak, ram, flash"
 
 
 def command(
-    data: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="CSV, NPY or .mat recordings; by default a simulated bearing."),
-    ] = None,
+    data: Recordings = None,
     out: Annotated[
         Path, Option("--out", "-o", metavar="DIR", help="For the study, networks and report.")
     ] = Path("study"),
@@ -49,7 +52,12 @@ def command(
     slicing: options.Slicing = True,
     device: options.Device = None,
     predictor: options.Predictor = None,
-    jobs: Annotated[int | None, Option(min=1, help="Processes; by default one a core.")] = None,
+    prove: Annotated[
+        bool, Option("--prove", help="Then run each network of the front on the virtual bench.")
+    ] = False,
+    harvest: options.Harvest = None,
+    load_ohm: options.LoadOhm = None,
+    jobs: Jobs = None,
     storage: Annotated[
         str | None,
         Option(metavar="URL", envvar="BROWNOUT_STORAGE", help="A database that machines share."),
@@ -58,6 +66,7 @@ def command(
 ) -> None:
     """Find int8 networks that fit the device. Run it again to go on where it stopped."""
     from brownout.data.dataset import load_dataset
+    from brownout.device.harvest import load_harvest
     from brownout.search.figures import parse_floors
     from brownout.workflows.search import available_jobs, search_networks
 
@@ -74,6 +83,8 @@ def command(
         train=train,
         slicing=slicing,
         false_alarms=false_alarms,
+        prove="front" if prove else None,
+        harvest=load_harvest(harvest, load_ohm) if harvest else None,
         trials=trials,
         epochs=epochs,
         seed=seed,
@@ -84,8 +95,11 @@ def command(
     if json:
         print_json(result.to_json())
     else:
-        from brownout.report.search import front_table, provenance
+        from brownout.report import search_text as text
 
-        print_table(*front_table(result), f"The front for {result.problem.dataset.origin}")
-        print(result.verdict(), provenance(result.problem.predictor), sep="\n")
+        print_table(*text.front_table(result), f"The front for {result.problem.dataset.origin}")
+        if result.proofs:
+            print_table(*text.proofs_table(result), "On the virtual bench (emulated)")
+        stories = (text.story(proof) for proof in result.proofs if proof.quality)
+        print(result.verdict(), *stories, text.provenance(result.problem.predictor), sep="\n")
     note(f"wrote front.json, report.html and the networks to {out}")

@@ -9,9 +9,10 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
-from brownout.energy import Predictor
 from brownout.files import atomic_output
 from brownout.report import search_plots as plots
+from brownout.report import search_text as text
+from brownout.report.figures import save_figure
 from brownout.search import spaces
 from brownout.search.figures import FIGURES
 from brownout.search.problem import Problem
@@ -19,62 +20,40 @@ from brownout.search.result import SearchResult
 from brownout.units import format_quantity
 
 
-def front_table(result: SearchResult) -> tuple[list[str], list[list[str]]]:
-    """Return the header and the rows that describe the front."""
-    names = [name for name in FIGURES if any(name in each.figures for each in result.front)]
-    if not result.problem.train and "inference_energy" in names:
-        names.remove("inference_energy")
-    rows = [
-        [each.path.name, each.point, *(FIGURES[name].show(each.figures[name]) for name in names)]
-        for each in result.front
-    ]
-    return ["model", "point", *(name.replace("_", " ") for name in names)], rows
+def write_report(result: SearchResult, options: Sequence[str] = ()) -> Path:
+    """Write the page and pareto.png beside the networks.
 
-
-def provenance(predictor: Predictor) -> str:
-    """Say where the energy figures come from, and how far they can be trusted."""
-    text = f"Energies are predicted from measurements on the hardware bench {predictor.bench}."
-    if predictor.source == "virtual":
-        text = (
-            f"Energies are predicted from the virtual bench ({predictor.bench}): "
-            "they are emulated, not measured on hardware."
-        )
-    if not (held_out := predictor.accuracy):
-        return f"{text} The predictor's accuracy is not known."
-    return (
-        f"{text} On {held_out['records']:,.0f} held-out records the predictor has a WAPE of "
-        f"{held_out['wape']:.2%} and a MAPE of {held_out['mape']:.2%}, and its bound covers "
-        f"{held_out['coverage']:.1%}."
-    )
-
-
-def write_report(
-    result: SearchResult, options: Sequence[str] = (), on_bench: tuple[str, Figure] | None = None
-) -> Path:
-    """Write the page beside the networks.
-
-    `options` name the device and the predictor in the build commands. `on_bench` is a run to add.
+    `options` name the device and the predictor in the build commands.
     """
     problem, dataset = result.problem, result.problem.dataset
-    header, rows = front_table(result)
+    fronts = [plots.front_figure(result, *xy) for xy in plots.pairs_to_plot(problem)]
+    save_figure(fronts[0], result.folder / "pareto.png")
     verdict = result.verdict()
     parts: dict[str, object] = {}
     if result.front:
         parts["steps"] = _picture(plots.steps_figure(result))
         if dataset.normal:
             parts["scores"] = _picture(plots.scores_figure(result))
-    if on_bench:
-        parts["trial_run"] = {"text": on_bench[0], "plot": _picture(on_bench[1])}
+    if result.proofs:
+        parts["proofs"] = text.proofs_table(result)
+        parts["runs"] = [
+            (
+                text.story(each),
+                each.plot and _embedded(each.plot.read_bytes(), "png"),
+                text.steps_table(each),
+            )
+            for each in result.proofs
+            if each.quality
+        ]
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
     page = environment.get_template("search.html").render(
         origin=dataset.origin,
         tally=result.tally(),
-        provenance=provenance(problem.predictor),
+        provenance=text.provenance(problem.predictor),
         emulated=problem.predictor.source == "virtual",
         verdict=verdict[0].upper() + verdict[1:],
-        fronts=[_picture(plots.front_figure(result, *xy)) for xy in plots.pairs_to_plot(problem)],
-        header=header,
-        rows=rows,
+        fronts=list(map(_picture, fronts)),
+        front=result.front and text.front_table(result),
         budget=_budget(problem),
         commands=[_build_command(problem, each.path, options) for each in result.front],
         facts=_facts(problem),
@@ -92,7 +71,11 @@ def write_report(
 def _picture(figure: Figure) -> str:
     stream = io.BytesIO()
     figure.savefig(stream, format="svg", metadata={"Date": None})
-    return base64.b64encode(stream.getvalue()).decode()
+    return _embedded(stream.getvalue(), "svg+xml")
+
+
+def _embedded(image: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
 def _params(params: dict[str, object]) -> str:

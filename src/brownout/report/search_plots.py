@@ -144,8 +144,8 @@ def scores_figure(result: SearchResult) -> Figure:
                 counts, _ = np.histogram(scores[chosen], edges)
                 label = f"{name} ({count:,})"
                 axes.stairs(counts / count, edges, fill=True, color=colour, alpha=0.7, label=label)
-        if detects and network.quality.threshold:
-            axes.axvline(network.quality.threshold, color="black", ls="--", label="threshold")
+        if network.threshold:
+            axes.axvline(network.threshold, color="black", ls="--", label="threshold")
         axes.set_xlabel("reconstruction error" if detects else "probability of a fault")
         axes.set_ylabel("share of windows")
         axes.legend()

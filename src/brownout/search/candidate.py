@@ -104,7 +104,7 @@ def price(problem: Problem, model: onnx.ModelProto) -> tuple[dict[str, float], B
 
 
 def _untrained(network: nn.Module, dataset: Dataset) -> onnx.ModelProto:
-    """Export a pruned copy. A Plan depends on shapes alone, so this one costs what the last will."""
+    """Export a pruned copy. A Plan depends on shapes alone, so it costs what the last will."""
     draft, windows = copy.deepcopy(network).eval(), dataset.train.values[:2]
     x = torch.from_numpy(dataset.standardised(windows))
     with torch.no_grad():

@@ -11,7 +11,7 @@ _RIDGE = 1e-4
 
 
 class Prune(nn.Module):
-    """Marks a place in an `nn.Sequential` where `share` of the channels go, halfway through training.
+    """The place in an `nn.Sequential` where `share` of the channels go halfway through training.
 
     Put it after the activation of a convolution, of a `Linear`, or of a `Linear` and `Unflatten`.
     At least one channel stays.

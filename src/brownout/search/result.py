@@ -36,16 +36,45 @@ class Network:
     figures: dict[str, float]
     quality: Quality
     budget: Budget
+    threshold: float | None
+    """The reconstruction error above which a detector raises an alarm."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Proof:
+    """A network on the virtual bench. `steps_j` is the energy of each step of its budget.
+
+    `sample_j` is all that the board drew for a sample, with checkpoints, waiting and sleep.
+    `losses` are those of the samples that it learned from. Only A and B have a `quality`, which
+    is that of the board's own outputs for held-out windows, and a `plot` of the run.
+    """
+
+    network: Network
+    steps_j: tuple[float, ...]
+    samples: int
+    sample_j: float
+    power_cycles: int
+    elapsed_s: float
+    supply: str
+    losses: tuple[float, ...]
+    quality: Quality | None
+    plot: Path | None
+
+    @property
+    def error(self) -> float:
+        """By what share the prediction for a sample is above the bench's figure."""
+        return self.network.figures["energy"] / self.sample_j - 1
 
 
 @dataclass(frozen=True, eq=False)
 class SearchResult:
-    """All `trials` in order, and the `front` from the lowest energy up."""
+    """All `trials` in order, the `front` from the lowest energy up, and any `proofs` of it."""
 
     problem: Problem
     trials: list[Outcome]
     front: list[Network]
     folder: Path
+    proofs: tuple[Proof, ...] = ()
 
     @classmethod
     def of(cls, problem: Problem, trials: list[Outcome], folder: Path) -> Self:
@@ -99,12 +128,14 @@ class SearchResult:
 
     def to_json(self) -> list[dict[str, object]]:
         """Return the content of front.json."""
+        measured = {proof.network: proof.sample_j for proof in self.proofs}
         return [
             {
                 "model": network.path.name,
                 "point": network.point,
                 **{figure.key: network.figures.get(name) for name, figure in FIGURES.items()},
-                "threshold": network.quality.threshold,
+                "threshold": network.threshold,
+                "bench_j": measured.get(network),
                 "source": self.problem.predictor.source,
                 "data": self.problem.dataset.origin,
                 "trial": network.trial.number,
@@ -130,14 +161,16 @@ class SearchResult:
         with atomic_output(listing) as draft:
             draft.write_text(json.dumps(self.to_json(), indent=2) + "\n", encoding="utf-8")
         for name in stale - {network.path.name for network in self.front}:
-            (self.folder / name).unlink(missing_ok=True)
+            for suffix in (".onnx", ".png"):
+                (self.folder / name).with_suffix(suffix).unlink(missing_ok=True)
 
 
 def _network(problem: Problem, trial: Outcome, point: str, folder: Path) -> Network:
     dataset, model = problem.dataset, onnx.load_model_from_string(trial.model)
     quality = judge(dataset, run_on_host(model, dataset.validation.values), problem.false_alarms)
-    if dataset.task == "detect":
-        model.metadata_props.add(key=THRESHOLD_KEY, value=repr(quality.threshold))
+    threshold = quality.threshold if dataset.task == "detect" else None
+    if threshold is not None:
+        model.metadata_props.add(key=THRESHOLD_KEY, value=repr(threshold))
     costs, budget = price(problem, model)
     path = folder / f"trial-{trial.number:03}.onnx"
-    return Network(trial, point, path, model, quality.figures | costs, quality, budget)
+    return Network(trial, point, path, model, quality.figures | costs, quality, budget, threshold)

@@ -43,7 +43,7 @@ def autoencoder(trial: BaseTrial, dataset: Dataset) -> nn.Module:
         expand_prune=wide_pruning,
         up1=nn.Upsample(scale_factor=2),
         decode1=nn.Conv1d(wide, last, 3, padding=1),
-        decode1_relu=nn.ReLU(inplace=True),
+        decode1_relu=nn.ReLU(),
         decode1_prune=last_pruning,
         up2=nn.Upsample(scale_factor=2),
         decode2=nn.Conv1d(last, len(dataset.channels), 3, padding=1),
@@ -75,7 +75,7 @@ def _encoder(trial: BaseTrial, dataset: Dataset) -> tuple[OrderedDict[str, nn.Mo
     for name in ("encode1", "encode2"):
         width, pruning = _stage(trial, name)
         layers[name] = nn.Conv1d(channels, width, 3, padding=1)
-        layers[f"{name}_relu"] = nn.ReLU(inplace=True)
+        layers[f"{name}_relu"] = nn.ReLU()
         layers[f"{name}_pool"] = nn.MaxPool1d(2)
         layers[f"{name}_prune"] = pruning
         channels = width

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from brownout.data.dataset import Dataset, load_dataset
 from brownout.device import Capacitor, Device, load_device, project_defaults
+from brownout.device.harvest import Harvest, load_harvest
 from brownout.energy import Predictor
-from brownout.errors import require_extra
+from brownout.errors import InputError, require_extra
 from brownout.files import StrPath
+from brownout.workflows.run import DEFAULT_HARVEST
 
 if TYPE_CHECKING:
     from brownout.search.result import SearchResult
@@ -35,6 +37,8 @@ def search_networks(
     train: bool = True,
     slicing: bool = True,
     false_alarms: float = 0.01,
+    prove: Literal["B", "AB", "front"] | None = None,
+    harvest: Harvest | StrPath | float | None = None,
     trials: int = 200,
     epochs: int = 20,
     seed: int = 0,
@@ -47,6 +51,8 @@ def search_networks(
     `data` is a folder of recordings, what `load_dataset` returns, or None for a simulated bearing.
     `space` is a function or `FILE.py:FUNCTION`; by default it is the paper's autoencoders, or
     small classifiers. With `train` the networks must also be able to learn on the device.
+    `prove` names the networks that then run on the virtual bench, with `harvest` as its source.
+
     The study is kept in `out`, or in the database at the URL `storage`, and a second call goes on
     with it. If no candidate is feasible, the report is written and an error raised.
     """
@@ -56,6 +62,9 @@ def search_networks(
     options = _build_options(device, capacitor, predictor)
     device = load_device(device, capacitor)
     predictor = predictor if isinstance(predictor, Predictor) else Predictor.load(predictor)
+    if harvest is not None and not (prove and device.capacitor):
+        raise InputError("a harvest feeds the capacitor in a proof. Give --capacitor and --prove.")
+    source = load_harvest(DEFAULT_HARVEST if harvest is None else harvest)
 
     from sqlalchemy import URL
 
@@ -64,6 +73,7 @@ def search_networks(
     from brownout.search.problem import Problem
     from brownout.search.result import SearchResult
     from brownout.search.study import run_study
+    from brownout.workflows.proof import prove_networks
 
     if space is None:
         space = spaces.autoencoder if dataset.task == "detect" else spaces.classifier
@@ -80,7 +90,7 @@ def search_networks(
         epochs=epochs,
         seed=seed,
     )
-    for line in dataset.notes:
+    for line in (*dataset.notes, *source.notes):
         note(line)
     note(
         f"{dataset.origin}: {len(dataset.train):,} windows to train on and "
@@ -92,7 +102,13 @@ def search_networks(
     outcomes = run_study(problem, storage, trials, jobs=jobs, note=note)
     result = SearchResult.of(problem, outcomes, folder)
     result.save()
-    write_report(result, options)
+    try:
+        if prove and result.front:
+            chosen = [n for n in result.front if prove == "front" or set(n.point) & set(prove)]
+            result = prove_networks(result, chosen, source, note=note)
+            result.save()
+    finally:
+        write_report(result, options)
     result.require_front()
     return result
 
@@ -107,9 +123,8 @@ def _build_options(device: object, capacitor: object, predictor: object) -> list
         ("--device", capacitor if isinstance(capacitor, Capacitor) else device),
         ("--predictor", predictor),
     ):
-        if value is not None:
-            options += [
-                option,
-                str(Path(value).resolve()) if isinstance(value, str | Path) else "FILE",
-            ]
+        if isinstance(value, str | os.PathLike):
+            options += [option, str(Path(value).resolve())]
+        elif value not in (None, Device()):
+            options += [option, "FILE"]
     return options

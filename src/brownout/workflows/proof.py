@@ -1,0 +1,99 @@
+"""Run what a search has found on the virtual bench, on the supply that it was searched for."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from brownout.bench.bench import Bench, open_bench
+from brownout.data.dataset import Dataset, Windows
+from brownout.device.harvest import Harvest
+from brownout.search.quality import Quality, judge
+from brownout.search.result import Network, Proof, SearchResult
+from brownout.units import format_quantity
+from brownout.workflows.run import run_network
+
+WINDOWS = 200
+"""The held-out windows of each label that A and B are scored on."""
+
+_LEAST_SAMPLES = 20
+_LEAST_CHARGES = 10
+
+
+def prove_networks(
+    result: SearchResult,
+    networks: Sequence[Network],
+    harvest: Harvest,
+    *,
+    windows: int = WINDOWS,
+    note: Callable[[str], None] = lambda _: None,
+) -> SearchResult:
+    """Build each network and let it work through training windows, fed by `harvest`."""
+    proofs = []
+    with open_bench("virtual", device=result.problem.device) as bench:
+        for count, network in enumerate(networks, 1):
+            note(f"[{count}/{len(networks)}] running {network.path.name} on the virtual bench")
+            proofs.append(_prove(bench, result, network, harvest, windows))
+    return replace(result, proofs=tuple(proofs))
+
+
+def _prove(
+    bench: Bench, result: SearchResult, network: Network, harvest: Harvest, windows: int
+) -> Proof:
+    problem, dataset = result.problem, result.problem.dataset
+    capacitor = problem.device.capacitor
+    chosen = np.random.default_rng(problem.seed).choice(len(dataset.train), _samples(network))
+    labelled = problem.train and dataset.task == "classify"
+    plot = network.path.with_suffix(".png") if capacitor and network.point else None
+    run = run_network(
+        network.path,
+        dataset.train.values[chosen],
+        bench=bench,
+        train=problem.training,
+        targets=dataset.train.labels[chosen] if labelled else None,
+        harvest=harvest if capacitor else None,
+        device=problem.device,
+        predictor=problem.predictor,
+        slicing=problem.slicing,
+        plot=plot,
+    )
+    application, supply = problem.device.application, "steady power"
+    if capacitor:
+        supply = f"{format_quantity(capacitor.capacitance_f, 'F')} fed by {harvest.name}"
+    board_j = run.drawn_j / len(chosen) if run.drawn_j else run.energy_j
+    return Proof(
+        network=network,
+        steps_j=tuple(step.energy_j for step in run.steps),
+        samples=len(chosen),
+        # The bench has no sensor or radio, so their stated energy is taken on trust.
+        sample_j=board_j + application.sensor_j + application.radio_j,
+        power_cycles=run.power_cycles,
+        elapsed_s=run.elapsed_s,
+        supply=supply,
+        losses=tuple(run.losses.tolist()) if problem.train else (),
+        quality=_quality(bench, result, network, windows) if network.point else None,
+        plot=plot,
+    )
+
+
+def _samples(network: Network) -> int:
+    """Return enough for the long run to show: many charges, and whole rounds between commits."""
+    budget, least = network.budget, _LEAST_SAMPLES
+    if capacitor := budget.device.capacitor:
+        least = max(least, math.ceil(_LEAST_CHARGES * capacitor.usable_j / budget.energy_j))
+    return math.ceil(min(least, 50 * _LEAST_SAMPLES) / budget.redo_samples) * budget.redo_samples
+
+
+def _quality(bench: Bench, result: SearchResult, network: Network, windows: int) -> Quality:
+    dataset = _thinned(result.problem.dataset, windows)
+    run = bench.measure(network.path, inputs=dataset.validation.values, only=lambda *_: False)
+    return judge(dataset, run.outputs, result.problem.false_alarms)
+
+
+def _thinned(dataset: Dataset, most: int) -> Dataset:
+    """Keep at most so many held-out windows of each label, evenly spread."""
+    values, labels = dataset.validation.values, dataset.validation.labels
+    each = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    kept = np.concatenate([own[:: math.ceil(len(own) / most)] for own in each])
+    return replace(dataset, validation=Windows(values[kept], labels[kept]))
