@@ -1,0 +1,15 @@
+/* The update of an int8 depthwise convolution's weights, from int16 errors. */
+#include "depthwise_s8_update_desc.h"
+
+typedef bo_depthwise_s8_update_desc desc;
+#define SOURCE_BYTES 1
+#include "depthwise_update.h"
+
+BO_INLINE void apply(const desc *d, uintptr_t weight, float sum, uint32_t channel, float rate,
+                     float dither) {
+    bo_nudge((bo_half *)weight, sum * (rate * d->gains[channel]) + dither);
+}
+
+void bo_depthwise_s8_update(const desc *d, uint32_t begin, uint32_t end) {
+    update(d, begin, end, d->control->learning_rate * (*d->peak * d->factor));
+}

@@ -1,0 +1,1 @@
+"""What the layers that multiply by a matrix share: convolutions of every kind, and dense layers."""

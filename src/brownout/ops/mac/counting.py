@@ -1,0 +1,51 @@
+"""Small helpers for the loop counts of the kernels here."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+
+from brownout.ops.base import Counts, Params
+from brownout.ops.mac.sweep import row_ends
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+class Tally(defaultdict[str, float]):
+    """Counts that add up."""
+
+    def __init__(self) -> None:
+        super().__init__(float)
+
+    def add(self, prefix: str, times: float, counts: Counts | None = None, **more: float) -> None:
+        for name, trips in {**(counts or {}), **more}.items():
+            self[f"{prefix}_{name}" if prefix else name] += times * trips
+
+
+def chunk_visits(
+    params: Params, begin: int, end: int, depth: int, per_chunk: int = 1
+) -> Iterator[tuple[int, int, int, int]]:
+    """Group the turns of `BO_EACH_CELL` over cells of `depth` units, `per_chunk` to a chunk.
+
+    Each group is its number of turns, the pixels of their chunk, and their range of units.
+    """
+    chunk, first, last = params["chunk"], begin // depth, (end - 1) // depth
+    short = params["pixels"] // chunk * per_chunk
+    edges = sorted({first, first + 1, last, last + 1, min(max(short, first), last)})
+    for cell, following in itertools.pairwise(edges):
+        pixels = chunk if cell < short else params["pixels"] % chunk
+        low, high = max(begin - cell * depth, 0), min(end - cell * depth, depth)
+        yield following - cell, pixels, low, high
+
+
+def chunk_row_ends(params: Params, begin: int, end: int, depth: int, per_chunk: int = 1) -> int:
+    """Count the rows that end while each turn lists its chunk's pixels."""
+    chunk, first, stop = params["chunk"], begin // depth, ceil_div(end, depth)
+
+    def before(cell: int) -> int:
+        whole, part = divmod(cell, per_chunk)
+        start, following = (min(n * chunk, params["pixels"]) for n in (whole, whole + 1))
+        return per_chunk * row_ends(params, 0, start) + part * row_ends(params, start, following)
+
+    return before(stop) - before(first)

@@ -1,0 +1,89 @@
+"""The weight update of a depthwise sweep: firmware/kernels/depthwise_update.h."""
+
+from functools import partial
+
+from brownout.device import Target
+from brownout.ir import scratch, updates
+from brownout.ops._loops import cells_touched, run_counts
+from brownout.ops.base import Call, Counts, Kernel, Params, Work
+from brownout.ops.mac.counting import Tally, ceil_div, chunk_row_ends, chunk_visits
+from brownout.ops.mac.depthwise import STRIP_FIELDS, strip_params
+from brownout.ops.mac.matrix_update import PLACE_BYTES, even_chunk
+from brownout.ops.mac.parameters import Parameters
+from brownout.ops.mac.passes import ERROR_BYTES, ITEM_BYTES, UPDATE_FIELDS, Kind, Pass
+from brownout.ops.mac.sweep import WINDOW_FIELDS, Sweep, window_work
+
+_CHUNK = 128
+
+
+def _strips(params: Params) -> int:
+    return params["channels"] - 3 * (params["quad_channels"] // 4)
+
+
+def _channel(params: Params, strip: int) -> int:
+    """The first channel of a strip. Those of four come first."""
+    return strip + 3 * min(strip, params["quad_channels"] // 4)
+
+
+def _counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    taps, strips = params["taps_y"] * params["taps_x"], _strips(params)
+    tally = Tally()
+    ends = chunk_row_ends(params, begin, end, strips)
+    tally.add("", 1, pad_words=params["pad_words"], row_ends=ends)
+    for times, pixels, low, high in chunk_visits(params, begin, end, strips):
+        wide = max(min(high, params["quad_channels"] // 4) - low, 0)
+        tally.add("", times, chunks=1, places=pixels, rows=params["taps_y"])
+        tally.add("", times * taps, taps=1, tap_places=pixels)
+        tally.add("wide", times * taps, run_counts((pixels, wide)))
+        tally.add("single", times * taps, run_counts((pixels, high - low - wide)))
+    return dict(tally)
+
+
+def _work(kind: Kind, params: Params, begin: int, end: int) -> Work:
+    visits = chunk_visits(params, begin, end, _strips(params))
+    done = sum(
+        times * pixels * (_channel(params, high) - _channel(params, low))
+        for times, pixels, low, high in visits
+    )
+    share = done / (params["pixels"] * params["channels"])
+    return window_work(params, share, 1, params["channels"], ERROR_BYTES[kind])
+
+
+KERNELS = {
+    kind: Kernel(
+        f"depthwise_{kind}_update",
+        f"depthwise_{kind}_update.c",
+        f"{WINDOW_FIELDS}; {STRIP_FIELDS}; {fields}",
+        _counts,
+        partial(_work, kind),
+    )
+    for kind, fields in UPDATE_FIELDS.items()
+}
+
+
+def call(own: Parameters, run: Pass, sweep: Sweep) -> Call:
+    source_bytes, size = ITEM_BYTES[run.kind][0], ERROR_BYTES[run.kind]
+    chunk, filter_bytes = even_chunk(sweep.pixels, _CHUNK), sweep.weights.output * size
+    params = {
+        **sweep.params(source_bytes, size),
+        **strip_params(sweep, source_bytes, overlap=False),
+        "chunk": chunk,
+    }
+    strips = _strips(params)
+
+    def changed(begin: int, end: int) -> tuple[int, int]:
+        whole = cells_touched(begin, end, strips) > 1
+        low, high = (0, strips) if whole else (begin % strips, (end - 1) % strips + 1)
+        return _channel(params, low) * filter_bytes, _channel(params, high) * filter_bytes
+
+    pixels = sweep.each(chunk, strips)
+    operands = {
+        **run.operands,
+        "x": sweep.source(run.source, source_bytes, pixels),
+        "errors": sweep.result(run.result, size, pixels, write=False),
+        "weights": updates(own.values(), changed),
+        "scratch": scratch(4 * params["pad_words"] + PLACE_BYTES * (chunk + 1)),
+    }
+    constants = {**run.constants, **sweep.weight_fields(size), "w_channel": filter_bytes}
+    units = ceil_div(sweep.pixels, chunk) * strips
+    return Call(KERNELS[run.kind], units, params, operands, constants, run.named(sweep.name))

@@ -1,0 +1,164 @@
+"""A sweep as matrix products: firmware/kernels/conv.h."""
+
+from functools import partial
+
+import numpy as np
+
+from brownout.device import Target
+from brownout.ir import Array, Operand, reads, scratch
+from brownout.ops._loops import quads, run_counts
+from brownout.ops.base import Call, Counts, Kernel, Params, Work
+from brownout.ops.mac.counting import Tally, ceil_div
+from brownout.ops.mac.parameters import Parameters, padded
+from brownout.ops.mac.passes import ITEM_BYTES, PASS_FIELDS, Kind, Pass
+from brownout.ops.mac.sweep import WINDOW_FIELDS, Sweep, inner_pixels, row_ends, window_work
+
+TILE_HEADER_BYTES = 40
+WORDS_PER_LAP = 16
+
+_PANEL_BYTES = 2048
+_SMALL_BLOCK_BYTES, _LARGE_BLOCK_BYTES = 6144, 24_576
+_WORTHWHILE_TILES = 8
+"""Each block gathers every window again. With this many tiles, that costs a few per cent."""
+
+_FIELDS = """uint32_t groups, depth, outputs, words, stage_words, block, panel_pixels, pointwise;
+    uint32_t w_group, w_output, w_input"""
+
+
+def _counts(kind: Kind, params: Params, begin: int, end: int, target: Target) -> Counts:
+    source_bytes, groups, outputs = ITEM_BYTES[kind][0], params["groups"], params["outputs"]
+    first, stop, pairs = 2 * begin, min(2 * end, params["pixels"]), end - begin
+    words, taps = params["words"], params["taps_y"] * params["taps_x"]
+    tiles, blocks = groups * quads(outputs), groups * ceil_div(outputs, params["block"])
+    panels = ceil_div(stop - first, params["panel_pixels"])
+    tally = Tally()
+    tally.add("", 1, pad_words=params["pad_words"], groups=groups, blocks=blocks)
+    if params["frozen"] and kind != "f32":
+        tally.add("widened", tiles, tiles=1, words=words)
+    else:
+        tally.add("collected", tiles, tiles=1, rows=params["taps_y"], taps=taps)
+        tally.add("flash" if params["frozen"] else "ram", tiles, weights=taps * params["depth"])
+
+    tap_bytes = params["depth"] * source_bytes
+    if params["pointwise"]:
+        tally.add("point", blocks, panels=panels, pairs=pairs, words=pairs * quads(tap_bytes))
+    else:
+        way = "staged" if params["stage_words"] else "direct"
+        inner = inner_pixels(params, first, stop)
+        tally.add(way, blocks, panels=panels, row_ends=row_ends(params, first, stop))
+        for place, pixels, runs, run_bytes in (
+            ("inner", inner, params["taps_y"], params["taps_x"] * tap_bytes),
+            ("border", stop - first - inner, taps, tap_bytes),
+        ):
+            prefix, times = f"{way}_{place}", blocks * pixels
+            tally.add(prefix, times, pixels=1, rows=params["taps_y"])
+            if way == "staged":
+                tally.add(prefix, times, runs=runs, words=runs * quads(run_bytes))
+            else:
+                tally.add(prefix, times, run_counts((quads(run_bytes), runs)))
+        if way == "staged":
+            tally.add(way, blocks, run_counts((params["stage_words"], stop - first)))
+
+    finish = "clamped" if params["clamped"] else "plain"
+    tally.add(finish, 1, products=blocks * panels, tiles=tiles * panels, sums=tiles * pairs)
+    tally.add(finish, tiles * pairs, turns=words, laps=ceil_div(words, WORDS_PER_LAP))
+    if outputs < 4:
+        tally.add("narrow", blocks, panels=panels, pairs=pairs, results=pairs * outputs)
+    return dict(tally)
+
+
+def _work(kind: Kind, params: Params, begin: int, end: int) -> Work:
+    share = (min(2 * end, params["pixels"]) - 2 * begin) / params["pixels"]
+    channels = params["groups"] * params["outputs"]
+    return window_work(params, share, params["depth"], channels, ITEM_BYTES[kind][1])
+
+
+KERNELS = {
+    kind: Kernel(
+        f"conv_{kind}",
+        f"conv_{kind}.c",
+        f"{WINDOW_FIELDS}; {_FIELDS}; {fields}",
+        partial(_counts, kind),
+        partial(_work, kind),
+    )
+    for kind, fields in PASS_FIELDS.items()
+}
+
+
+def call(own: Parameters, run: Pass, sweep: Sweep) -> Call:
+    source_bytes, result_bytes = ITEM_BYTES[run.kind]
+    params = {**sweep.params(source_bytes, result_bytes), **run.params}
+    terms, tap_bytes = sweep.taps * sweep.depth, sweep.depth * source_bytes
+    words = terms if run.kind == "f32" else 2 * quads(terms)
+    if sweep.columns.taps > 1 and (sweep.columns.step > 1 or sweep.groups > 1):
+        params["inner_width"] = 0  # A row of taps is not one run of bytes.
+    pointwise = sweep.is_dense and all(
+        (axis.taps, axis.stride, axis.origin, axis.grid) == (1, 1, 0, axis.size)
+        for axis in (sweep.rows, sweep.columns)
+    )
+    tile_bytes, pair_bytes = TILE_HEADER_BYTES + 16 * words, 8 * words + 8
+    tiles = _tiles_per_block(quads(sweep.outputs), tile_bytes)
+    pairs = max(min(_PANEL_BYTES // pair_bytes, ceil_div(sweep.pixels, 2)), 1)
+    params |= {
+        "groups": sweep.groups,
+        "depth": sweep.depth,
+        "outputs": sweep.outputs,
+        "words": words,
+        "pad_words": 1 if pointwise else quads(tap_bytes),
+        "stage_words": quads(terms * source_bytes) if tap_bytes % 4 and sweep.taps > 1 else 0,
+        "block": 4 * tiles,
+        "panel_pixels": 2 * pairs,
+        "pointwise": int(pointwise),
+    }
+    if sweep.outputs < 4:
+        pair_bytes += 8 * (1 + result_bytes)
+    staging = 4 * (params["pad_words"] + params["stage_words"] + 1)
+    operands = {
+        **run.operands,
+        "x": sweep.source(run.source, source_bytes, sweep.each(2)),
+        "y": sweep.result(run.result, result_bytes, sweep.each(2), write=True),
+        "weights": _weights(own, run, sweep, words),
+        "scratch": scratch(staging + tiles * tile_bytes + pairs * pair_bytes),
+    }
+    size, strides = own.item_bytes, sweep.weights
+    constants = {
+        **run.constants,
+        **sweep.weight_fields(size),
+        "w_group": strides.group * size,
+        "w_output": strides.output * size,
+        "w_input": strides.input * size,
+    }
+    units = ceil_div(sweep.pixels, 2)
+    return Call(KERNELS[run.kind], units, params, operands, constants, run.named(sweep.name))
+
+
+def _tiles_per_block(tiles: int, tile_bytes: int) -> int:
+    worthwhile = min(_WORTHWHILE_TILES, _LARGE_BLOCK_BYTES // tile_bytes)
+    most = max(_SMALL_BLOCK_BYTES // tile_bytes, worthwhile, 1)
+    return ceil_div(tiles, ceil_div(tiles, most))
+
+
+def _weights(own: Parameters, run: Pass, sweep: Sweep, words: int) -> Operand:
+    if own.floats or not own.frozen:
+        return reads(own.values())
+    size = sweep.groups * quads(sweep.outputs) * (4 + 8 * words)
+
+    def content() -> Array:
+        if run.kind == "s8":
+            return _packed(sweep.matrix(own.weights.values), own.zero_point, (0, 1, 2, 3))
+        # int16 sources pair neighbours, which widening takes from bytes 0 and 2.
+        zeros = np.zeros(sweep.channels, np.int8)
+        return _packed(sweep.matrix(own.symmetric[0]), zeros, (0, 2, 1, 3))
+
+    return reads(own.site.constant(run.named(f"tiles{sweep.name}"), size, content))
+
+
+def _packed(matrix: Array, zero_points: Array, order: tuple[int, ...]) -> Array:
+    """Lay (group, output, term) out as tiles: four zero points, then four terms of each output."""
+    groups, outputs, terms = matrix.shape
+    starts = np.minimum(4 * np.arange(quads(outputs)), max(outputs - 4, 0))
+    channels = np.minimum(starts[:, None] + np.arange(4), outputs - 1)
+    zeros = zero_points.reshape(groups, outputs)
+    filled = padded(matrix, 4 * quads(terms), fill=zeros[..., None])
+    words = filled.reshape(groups, outputs, -1, 4)[:, channels][..., order].swapaxes(2, 3)
+    return np.concatenate([zeros[:, channels], words.reshape(groups, len(starts), -1)], axis=2)

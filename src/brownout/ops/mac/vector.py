@@ -1,0 +1,221 @@
+"""A matrix times one vector, where each weight is used once: firmware/kernels/dense_*.c."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from brownout.device import Target
+from brownout.ir import Array, Buffer, per_unit, reads, scratch, updates, writes
+from brownout.ops._loops import quad_counts, quads, run_counts
+from brownout.ops.base import Call, Counts, Kernel, Params, Work
+from brownout.ops.mac import errors as error_steps
+from brownout.ops.mac.counting import Tally, ceil_div
+from brownout.ops.mac.parameters import FRACTION, Parameters, padded, with_fraction
+
+_SEGMENT_WORDS = 64
+_QUAD_HEADER_BYTES = 36
+
+
+def _frozen_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    words, tally = params["words"], Tally()
+    whole, rest = divmod(words, _SEGMENT_WORDS)
+    runs = run_counts((_SEGMENT_WORDS, whole), (rest, rest > 0), width=16)
+    finish = "clamped" if params["clamped"] else "plain"
+    tally.add("", 1, inputs=words)
+    tally.add(finish, 1, calls=1)
+    tally.add(finish, end - begin, runs, units=1)
+    return dict(tally)
+
+
+def _learning_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    tally = Tally()
+    tally.add("input", 1, run_counts((params["depth"], 1)))
+    tally.add("", 1, run_counts((params["words"], end - begin)))
+    return dict(tally)
+
+
+def _where(params: Params) -> str:
+    return "flash" if params["frozen"] else "ram"
+
+
+def _gradient_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    tally = Tally()
+    tally.add(_where(params), 1, run_counts((params["outputs"], end - begin)), calls=1)
+    return dict(tally)
+
+
+def _update_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    return {"inputs": params["depth"], **run_counts((params["words"], end - begin))}
+
+
+def _row_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    from_flash = params["frozen"] * params["depth"] * (end - begin)
+    return {"flash_weights": from_flash, **run_counts((params["depth"], end - begin))}
+
+
+def _column_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
+    counts = quad_counts({"count": params["depth"]}, begin, end, target)
+    terms = {f"{_where(params)}_{n}": counts[n] * params["outputs"] for n in ("quads", "singles")}
+    return counts | terms
+
+
+def _kernel(
+    name: str,
+    source: str,
+    fields: str,
+    counts: Callable[[Params, int, int, Target], Counts],
+    unit: tuple[str, int],
+    bits: tuple[int, int],
+) -> Kernel:
+    """A unit is so many of `outputs` or of `depth`. `bits` are those of an input and an output."""
+
+    def work(params: Params, begin: int, end: int) -> Work:
+        (axis, width), depth, outputs = unit, params["depth"], params["outputs"]
+        share = (min(width * end, params[axis]) - width * begin) / params[axis]
+        return Work(share * depth * outputs, share * (depth * bits[0] + outputs * bits[1]))
+
+    return Kernel(name, source, f"uint32_t depth, outputs, words, frozen; {fields}", counts, work)
+
+
+_FORWARD = "const void *x, weights, biases; void *y"
+_S8 = f"{_FORWARD}; void *scratch; int32_t y_zero, low, high"
+_GRADIENT = "const void *errors, weights; float *gradient"
+_UPDATE = "const void *x; const float *errors; void *weights; const bo_control *control"
+_FROZEN = _kernel(
+    "dense_s8", "dense_s8.c", f"{_S8}; uint32_t clamped", _frozen_counts, ("outputs", 4), (8, 8)
+)
+_LEARNING = _kernel(
+    "dense_s16",
+    "dense_s16.c",
+    f"{_S8}; const float *scales; int32_t x_zero",
+    _learning_counts,
+    ("outputs", 2),
+    (8, 8),
+)
+_S8_GRADIENT = _kernel(
+    "dense_s8_gradient",
+    "dense_s16.c",
+    f"{_GRADIENT}; const float *peak; float factor",
+    _gradient_counts,
+    ("depth", 4),
+    (32, 16),
+)
+_S8_UPDATE = _kernel(
+    "dense_s8_update",
+    "dense_s16.c",
+    f"{_UPDATE}; void *scratch; const float *gains; int32_t x_zero; uint32_t seed",
+    _update_counts,
+    ("outputs", 1),
+    (8, 32),
+)
+_F32 = _kernel(
+    "dense_f32",
+    "dense_f32.c",
+    f"{_FORWARD}; float low, high",
+    _row_counts,
+    ("outputs", 1),
+    (32, 32),
+)
+_F32_GRADIENT = _kernel(
+    "dense_f32_gradient", "dense_f32.c", _GRADIENT, _column_counts, ("depth", 4), (32, 32)
+)
+_F32_UPDATE = _kernel(
+    "dense_f32_update", "dense_f32.c", _UPDATE, _row_counts, ("outputs", 1), (32, 32)
+)
+KERNELS = (_FROZEN, _LEARNING, _S8_GRADIENT, _S8_UPDATE, _F32, _F32_GRADIENT, _F32_UPDATE)
+
+
+def _params(own: Parameters) -> dict[str, int]:
+    depth = own.layer.inputs[0].size
+    return {"depth": depth, "outputs": own.count, "words": quads(depth), "frozen": int(own.frozen)}
+
+
+def forward(own: Parameters) -> list[Call]:
+    params, (clamped, constants) = _params(own), own.output_fields()
+    words, source = params["words"], own.layer.inputs[0]
+    operands = {"x": reads(own.site.value(source))}
+    if own.floats:
+        kernel, width, weights, unit_bytes = _F32, 1, own.values(), 4 * source.size
+    elif own.frozen:
+        kernel, width, unit_bytes = _FROZEN, 4, _QUAD_HEADER_BYTES + 16 * words
+        weights = own.site.constant("quads", quads(own.count) * unit_bytes, lambda: _packed(own))
+        params["clamped"] = clamped
+    else:
+        kernel, width, weights, unit_bytes = _LEARNING, 2, _rows(own), 16 * words
+        operands["scales"] = own.per_channel("scales", own.output_scales)
+        constants["x_zero"] = own.x_quant.zero_point
+    if not own.floats:
+        operands["scratch"] = scratch(8 * words)
+    operands |= {
+        "weights": reads(weights, per_unit(unit_bytes)),
+        "biases": reads(own.biases(), per_unit(4 * width)),
+        "y": writes(own.site.value(own.layer.output), per_unit(width * source.item_bytes)),
+    }
+    return [Call(kernel, ceil_div(own.count, width), params, operands, constants)]
+
+
+def backward(own: Parameters) -> list[Call]:
+    site, params = own.site, _params(own)
+    words, gradient = params["words"], site.gradient(0)
+    errors = error_steps.prepare(own, own.count, narrow=gradient is not None)
+    calls = errors.calls
+    if gradient is not None:
+        operands = {
+            **errors.operands,
+            "errors": reads(errors.buffer),
+            "weights": reads(own.values() if own.floats else _rows(own)),
+            "gradient": writes(gradient, per_unit(16)),
+        }
+        kernel = _F32_GRADIENT if own.floats else _S8_GRADIENT
+        calls.append(Call(kernel, words, params, operands, errors.factor))
+    if own.frozen:
+        return calls
+    operands = {
+        "x": reads(site.value(own.layer.inputs[0])),
+        "errors": reads(site.error(), per_unit(4)),
+        "control": reads(site.control),
+    }
+    if own.floats:
+        operands["weights"] = updates(own.values(), per_unit(4 * params["depth"]))
+        return [*calls, Call(_F32_UPDATE, own.count, params, operands, role="update")]
+    operands |= {
+        "weights": updates(_rows(own), per_unit(8 * words)),
+        "gains": own.gains(FRACTION * 2**16, 1),
+        "scratch": scratch(16 * words),
+    }
+    constants = {"x_zero": own.x_quant.zero_point, "seed": site.seed}
+    return [*calls, Call(_S8_UPDATE, own.count, params, operands, constants, role="update")]
+
+
+def _rows(own: Parameters) -> Buffer:
+    """Rows of whole words of inputs: the weights that learn, or a frozen layer's without zeros."""
+    count, depth = own.count + own.count % 2, 4 * quads(own.layer.inputs[0].size)
+
+    def content() -> Array:
+        rows = padded(own.symmetric[0].reshape(own.count, -1), count, depth)
+        return rows if own.frozen else with_fraction(rows)
+
+    keep = own.site.constant if own.frozen else own.site.state
+    return keep("rows", count * depth * own.item_bytes, content)
+
+
+def _packed(own: Parameters) -> Array:
+    """Lay the weights out as dense_s8.c explains."""
+    count, depth = 4 * quads(own.count), own.layer.inputs[0].size
+    zeros = padded(own.zero_point, count)
+    rows = own.weights.values.reshape(own.count, depth)
+    words = padded(rows, count, 4 * quads(depth), fill=zeros[:, None]).reshape(count, -1, 4)
+    # Each half word is an even input's weight above the next one's, plus 128.
+    stored = words[..., (1, 0, 3, 2)].view(np.uint8) ^ np.array([128, 0, 128, 0], np.uint8)
+    strays = stored[..., ::2].sum(axis=2, dtype=np.int64)
+    segments = np.add.reduceat(strays, range(0, quads(depth), _SEGMENT_WORDS), axis=1)
+    centred = words.sum(axis=(1, 2), dtype=np.int64) - zeros.astype(np.int64) * words[0].size
+    offsets = -(127 * segments >> 8).sum(axis=1) - own.x_quant.zero_point * centred
+    parts = (
+        padded(own.output_scales(), count),
+        offsets.astype(np.int32),
+        zeros,
+        stored.reshape(count // 4, 4, -1, 4).swapaxes(1, 2),
+    )
+    as_bytes = (np.ascontiguousarray(part).view(np.uint8).reshape(count // 4, -1) for part in parts)
+    return np.concatenate(list(as_bytes), axis=1)
