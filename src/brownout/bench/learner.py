@@ -21,7 +21,6 @@ from brownout.plan import Classifier, Head, Training, make_plan
 from brownout.plan.heads import THRESHOLD_KEY
 from brownout.plan.online import FEATURES
 
-_DEFAULT_DEVICE = Device()
 _REJECTED = {"loss": np.nan, "anomaly": 0, "predicted": -1, "confidence": 0.0}
 
 
@@ -60,11 +59,12 @@ class Learner:
         bench: Bench,
         model: Model,
         head: Head,
-        device: Device = _DEFAULT_DEVICE,
+        device: Device | None = None,
         training: Training | None = None,
     ) -> None:
+        device = device or bench.device
         self.plan = make_plan(load_graph(model), device.target, training, head)
-        image = build_image([self.plan], device)
+        image = build_image([self.plan], device, bench.wiring)
         self._session = Session(bench.board, image)
         self.source = bench.identity.source
 

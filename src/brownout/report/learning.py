@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from brownout.ir import Array
 
-_WHERE = {"virtual": "emulated on the virtual bench", "hardware": "on hardware"}
+WHERE = {"virtual": "emulated on the virtual bench", "hardware": "on hardware"}
 
 
 def error_figure(
@@ -15,7 +15,7 @@ def error_figure(
 ) -> Figure:
     """Draw, for each stage, the errors of each kind of window, and the threshold."""
     figure = Figure(figsize=(8, 1 + 2 * len(stages)), layout="constrained")
-    figure.suptitle(f"Reconstruction errors of held-out windows, {_WHERE[source]}")
+    figure.suptitle(f"Reconstruction errors of held-out windows, {WHERE[source]}")
     every = np.concatenate([e for errors, _ in stages.values() for e in errors.values()])
     shown = np.append(every[every > 0], [] if (every > 0).any() else [1.0])
     bins = np.geomspace(shown.min() / 1.1, shown.max() * 1.1, 80)
@@ -36,7 +36,7 @@ def f1_figure(
 ) -> Figure:
     """Draw each head's F1 by class over the stream, and their macro-F1 against offline training."""
     figure = Figure(figsize=(4 * (len(heads) + 1), 4), layout="constrained")
-    figure.suptitle(f"F1 on held-out windows, {_WHERE[source]}")
+    figure.suptitle(f"F1 on held-out windows, {WHERE[source]}")
     *row, macro = figure.subplots(1, len(heads) + 1, sharey=True)
     for axes, (kind, (seen, f1)) in zip(row, heads.items(), strict=True):
         lines = axes.plot(seen, f1, marker=".")

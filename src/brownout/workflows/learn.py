@@ -1,18 +1,19 @@
 """`brownout learn`: stream recordings through a board whose network carries an online head."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from brownout.bench.bench import Bench
+from brownout.bench.bench import Bench, open_bench
 from brownout.bench.learner import Learner
 from brownout.data.dataset import Dataset
 from brownout.data.manifest import Manifest, find_manifest
 from brownout.data.recording import NORMAL, Recording
-from brownout.device import Device
+from brownout.device import Device, load_device
 from brownout.errors import InputError
 from brownout.files import StrPath
 from brownout.graph import load_graph
@@ -25,7 +26,6 @@ from brownout.workflows.learning.drift import Drift, follow_drift
 from brownout.workflows.learning.outputs import check_folder, write_outputs
 from brownout.workflows.learning.windows import Signal
 
-_DEFAULT_DEVICE = Device()
 _FACTORY_WINDOWS = 2000
 _SAMPLES_PER_CLASS = 600
 _HELD_OUT = {"detect": 500, "classify": 200}
@@ -34,8 +34,8 @@ _WINDOW, _FAST_WINDOW, _FAST_HZ = 40, 256, 1000
 
 def learn(
     data: StrPath | Sequence[StrPath],
-    bench: Bench,
     *,
+    bench: Bench | StrPath | None = None,
     model: StrPath | onnx.ModelProto | Graph | None = None,
     factory: StrPath | None = None,
     faulty: Sequence[StrPath] = (),
@@ -47,7 +47,7 @@ def learn(
     pca: bool | None = None,
     channels: Sequence[str] = (),
     manifest: StrPath | None = None,
-    device: Device = _DEFAULT_DEVICE,
+    device: StrPath | Device | None = None,
     seed: int = 0,
     out: StrPath | None = None,
     progress: Callable[[str], None] = lambda message: None,
@@ -60,7 +60,7 @@ def learn(
 
     A detector takes `samples` windows as a new `baseline`, and is then shown the `faulty`
     recordings. A classifier gets `samples` of each class, class after class or `block` at a time.
-    With `out`, the plots, the figures and the networks are written to that folder.
+    `bench` is as for `open_bench`. With `out`, the plots, the figures and the networks are written to that folder.
     """
     paths = [data] if isinstance(data, str) or not isinstance(data, Sequence) else list(data)
     _check(paths, model is not None, factory, window, pca, samples, block)
@@ -68,6 +68,8 @@ def learn(
         check_folder(Path(out), model)
     graph = None if model is None else load_graph(model)
     settings = find_manifest(paths[0], manifest)
+    chip = bench.device if isinstance(bench, Bench) and device is None else load_device(device)
+    opened = bench if isinstance(bench, Bench) else open_bench(bench, device=chip)
 
     signal = Signal.of(graph) if graph else Signal()
     originals = windows.read([factory] if factory else [], manifest, channels, signal)
@@ -87,15 +89,16 @@ def learn(
         graph = load_graph(fitted)
     length = windows.window_of(graph, len(signal.channels))
     result: Drift | Classes
-    if isinstance(head, Detector):
-        count = samples or head.baseline
-        dataset = windows.cut(recordings, "detect", length, count, settings)
-        learner = Learner(bench, graph, head, device)
-        result = _detect(learner, dataset, faults, count, baseline, progress)
-    else:
-        count = samples or _SAMPLES_PER_CLASS
-        dataset = windows.cut(recordings, "classify", length, count, settings)
-        result = _classify(bench, graph, head, device, dataset, count, block, progress)
+    with nullcontext() if opened is bench else opened:
+        if isinstance(head, Detector):
+            count = samples or head.baseline
+            dataset = windows.cut(recordings, "detect", length, count, settings)
+            learner = Learner(opened, graph, head, chip)
+            result = _detect(learner, dataset, faults, count, baseline, progress)
+        else:
+            count = samples or _SAMPLES_PER_CLASS
+            dataset = windows.cut(recordings, "classify", length, count, settings)
+            result = _classify(opened, graph, head, chip, dataset, count, block, progress)
     if out is not None:
         write_outputs(Path(out), result, fitted)
     return result
