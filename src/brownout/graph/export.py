@@ -14,7 +14,7 @@ from brownout.ops.forms import channels_last
 from brownout.ops.forms.node import Names
 from brownout.ops.forms.writer import quant_inputs, write_clamp
 
-_OPSET, _IR_VERSION = 21, 10
+_OPSET, _IR_VERSION = 22, 10
 
 
 def export_onnx(graph: Graph) -> onnx.ModelProto:

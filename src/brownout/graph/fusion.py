@@ -58,7 +58,13 @@ def _settled(layer: Layer, draft: Draft) -> Layer:
 
 def _joined(before: Layer, after: Layer) -> list[Layer] | None:
     """Return what replaces two layers in a row, if nothing else reads what lies between them."""
-    rule = {"clip": _clamp, "batch_norm": _affine, "quantize": _rounding, "conv": _padding}
+    rule = {
+        "clip": _clamp,
+        "batch_norm": _affine,
+        "quantize": _rounding,
+        "conv": _padding,
+        "pad": _cropping,
+    }
     return rule[after.kind](before, after) if after.kind in rule else None
 
 
@@ -116,6 +122,21 @@ def _padding(pad: Layer, conv: Layer) -> list[Layer] | None:
         return None
     pads = tuple(np.add(conv.attrs["pads"], (top, left, bottom, right)).tolist())
     return [replace(conv, inputs=pad.inputs, attrs={**conv.attrs, "pads": pads})]
+
+
+def _cropping(conv: Layer, crop: Layer) -> list[Layer] | None:
+    """Leave out the outputs that are cut off, as TensorFlow's SAME and causal networks cut them."""
+    if conv.kind not in ("conv", "conv_transpose") or conv.output.quant != crop.output.quant:
+        return None
+    (top, bottom), (left, right), channels = crop.attrs["pads"]
+    cuts = np.negative((top, left, bottom, right))
+    if conv.kind == "conv":
+        pads = conv.attrs["pads"] - cuts * np.tile(conv.attrs["strides"], 2)
+    else:
+        pads = conv.attrs["pads"] + cuts
+    if channels != (0, 0) or cuts.min() < 0 or pads.min() < 0:
+        return None
+    return [replace(conv, output=crop.output, attrs={**conv.attrs, "pads": tuple(pads.tolist())})]
 
 
 class _Fuser:

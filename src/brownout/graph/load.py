@@ -37,10 +37,7 @@ def load_graph(model: Model, calibration: StrPath | ArrayLike | None = None) -> 
 
 def _imported(model: onnx.ModelProto, file: str, name: str) -> Graph:
     check_model(model, file)
-    if model.functions:
-        from onnx.inliner import inline_local_functions
-
-        model = inline_local_functions(model)
+    model = _flattened(model)
     port = model_input(model, file)
     walk = Walk(model, port, file)
     (result,) = walk.read(model.graph)
@@ -60,6 +57,19 @@ def _imported(model: onnx.ModelProto, file: str, name: str) -> Graph:
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     shapes = port.batched, with_batch(result.shape or (1,))
     return _with_input_scale(Graph(layers, walk.draft.input, output, *shapes, name, metadata))
+
+
+def _flattened(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Remove the functions and the lists of tensors that PyTorch leaves in unoptimised exports."""
+    if model.functions:
+        from onnx.inliner import inline_local_functions
+
+        model = inline_local_functions(model)
+    if any("Sequence" in node.op_type for node in model.graph.node):
+        from onnxscript.optimizer import optimize
+
+        model = optimize(model)
+    return model
 
 
 def _with_input_scale(graph: Graph) -> Graph:

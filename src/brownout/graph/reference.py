@@ -13,6 +13,7 @@ from brownout.files import StrPath
 from brownout.graph.export import ModelWriter, export_onnx
 from brownout.graph.files import load_model
 from brownout.graph.ports import model_input, with_batch
+from brownout.graph.unsigned import with_unsigned_products
 from brownout.ir import Array, Graph, Layer, Tensor
 from brownout.ops import onnx_forms
 from brownout.ops.forms.window import extents
@@ -25,7 +26,7 @@ INT8_NETWORK_TOLERANCE = 0.05
 
 
 def _session(model: onnx.ModelProto) -> Any:
-    """Run the nodes as written: fused ones with mixed signs saturate on some x86 processors."""
+    """Run the nodes as written, since fusing them brings mixed signs back."""
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(3)
@@ -42,7 +43,7 @@ def run_onnxruntime(model: StrPath | onnx.ModelProto | Graph, samples: ArrayLike
     """Return a model's output for each sample along axis 0."""
     if not isinstance(model, onnx.ModelProto):
         model = export_onnx(model) if isinstance(model, Graph) else load_model(model)
-    port, session = model_input(model), _session(model)
+    port, session = model_input(model), _session(with_unsigned_products(model))
     outputs = [
         session.run(None, {port.name: sample.reshape(port.shape)})[0]
         for sample in as_samples(samples, port.batched, port.dtype)

@@ -1,4 +1,4 @@
-"""The operators. Each module here with an `OPERATOR`, `KERNELS` or a `FORM` is found by its name."""
+"""The operators. Each module with an `OPERATOR`, `KERNELS` or a `FORM` is found by its name."""
 
 import importlib
 import pkgutil

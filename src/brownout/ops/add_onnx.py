@@ -11,7 +11,7 @@ from brownout.ops.forms.affine import affine
 from brownout.ops.forms.quantised import qlinear
 
 
-def _add(node: Node, left: Value, right: Value | Constant) -> Value:
+def add(node: Node, left: Value, right: Value | Constant) -> Value:
     if isinstance(right, Constant):
         return affine(node, left, 1.0, right.real())
     shape = np.broadcast_shapes(left.shape, right.shape)
@@ -47,7 +47,7 @@ def _terms(node: Node) -> list[Value | Constant]:
 def _read_sum(node: Node) -> Value:
     first, *others = sorted(_terms(node), key=lambda term: isinstance(term, Constant))
     assert isinstance(first, Value)
-    return reduce(lambda total, term: _add(node, total, term), others, first)
+    return reduce(lambda total, term: add(node, total, term), others, first)
 
 
 def _read_sub(node: Node) -> Value:
@@ -56,7 +56,7 @@ def _read_sub(node: Node) -> Value:
         return affine(node, node.value(0), 1.0, -right.real())
     if isinstance(left, Constant):
         return affine(node, right, -1.0, left.real())
-    return _add(node, left, affine(node, right, -1.0, 0.0))
+    return add(node, left, affine(node, right, -1.0, 0.0))
 
 
 def _write(layer: Layer, out: Writer, inputs: list[str]) -> str:

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from brownout.ir import Layer
+from brownout.ir import Array, Layer
+from brownout.ops.add_onnx import add
 from brownout.ops.forms import Form, Node, Value, Writer
 from brownout.ops.forms.affine import affine, split_operands
-from brownout.ops.forms.quantised import real_units
+from brownout.ops.forms.quantised import qlinear, real_units
 from brownout.ops.forms.writer import write_clamp
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -39,6 +40,16 @@ def _read_hard_sigmoid(node: Node) -> Value:
     return _clip(node, line, 0.0, 1.0)
 
 
+def _leaky(node: Node, slope: Array | float) -> Value:
+    value = node.value()
+    below = affine(node, _clip(node, value, high=0.0), slope, 0.0)
+    return add(node, _clip(node, value, low=0.0), below)
+
+
+def _read_leaky_relu(node: Node) -> Value:
+    return _leaky(node, node.attr("alpha", 0.01))
+
+
 def _write(layer: Layer, out: Writer, inputs: list[str]) -> str:
     return write_clamp(out.main, inputs[0], layer.clamp)
 
@@ -51,9 +62,19 @@ FORM = Form(
         "Max": _read_extreme,
         "Min": _read_extreme,
         "HardSigmoid": _read_hard_sigmoid,
+        "LeakyRelu": _read_leaky_relu,
+        "QLinearLeakyRelu": qlinear(_read_leaky_relu),
+        "PRelu": lambda node: _leaky(node, node.array(1)),
     },
     _write,
     layout="any",
     commutes_with_rounding=True,
-    limits={"Clip": "constant bounds", "Max": "with one constant", "Min": "with one constant"},
+    limits={
+        "Clip": "constant bounds",
+        "Max": "with one constant",
+        "Min": "with one constant",
+        "LeakyRelu": "takes four float32 steps",
+        "QLinearLeakyRelu": "takes four float32 steps",
+        "PRelu": "takes four float32 steps",
+    },
 )

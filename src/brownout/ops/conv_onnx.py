@@ -32,7 +32,9 @@ def _read(node: Node) -> Value:
     attrs = {**read_window(node, value.rank, source, kernel), "groups": groups}
     weights = filters.transposed((0, 2, 3, 1)).weights(node.array(2, 0.0))
     shape = (*window_output(source.shape, kernel, attrs), count)
-    return from_image(node.emit("conv", [source], shape, attrs, weights=weights), value)
+    return from_image(
+        node, node.emit("conv", [source], shape, attrs, weights=weights), value, kernel
+    )
 
 
 def _read_quantised(node: Node) -> Value:

@@ -40,7 +40,7 @@ def _read(node: Node) -> Value:
     by_group = filters.reshaped((groups, -1, count, *kernel)).transposed((0, 2, 3, 4, 1))
     weights = by_group.reshaped((groups * count, *kernel, -1)).weights(node.array(2, 0.0))
     output = node.emit("conv_transpose", [source], (*size, groups * count), attrs, weights=weights)
-    return from_image(output, value)
+    return from_image(node, output, value, kernel)
 
 
 def _write(layer: Layer, out: Writer, inputs: list[str]) -> str:

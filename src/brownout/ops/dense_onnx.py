@@ -38,10 +38,14 @@ def _matrix(node: Node, index: int) -> Constant:
     return matrix.reshaped(matrix.shape[-2:])
 
 
+def _swapped(node: Node, value: Value) -> Value:
+    return node.transposed(value, (*range(value.rank - 2), value.rank - 1, value.rank - 2))
+
+
 def _read_gemm(node: Node) -> Value:
     value, matrix = node.value(), _matrix(node, 1)
-    if node.attr("transA", 0):
-        value = node.transposed(value, (1, 0))
+    if node.attr("transA", 0) and value.rank > 1:
+        value = _swapped(node, value)
     if not node.attr("transB", 0):
         matrix = matrix.transposed((1, 0))
     if (alpha := node.attr("alpha", 1.0)) != 1:
@@ -57,15 +61,16 @@ def _read_matmul(node: Node) -> Value:
         value, matrix = node.value(1), _matrix(node, 0)
         if value.rank < 2 or len(matrix.shape) < 2:
             raise node.unsupported("its weights come first, and an operand has one axis")
-        swap = (*range(value.rank - 2), value.rank - 1, value.rank - 2)
-        product = _dense(node, node.transposed(value, swap), matrix, np.zeros(()))
-        result, given = node.transposed(product, swap), node.operand(0)
+        product = _dense(node, _swapped(node, value), matrix, np.zeros(()))
+        result, given = _swapped(node, product), node.operand(0)
     else:
         value, matrix, given = node.value(), _matrix(node, 1), node.operand(1)
         columns = matrix.reshaped((matrix.shape[0], -1)).transposed((1, 0))
         result = _dense(node, value, columns, np.zeros(()))
         if len(matrix.shape) == 1:
             return result.reshaped(result.shape[:-1])
+        if value.rank == 1:
+            return result.reshaped(given.shape[:-2] + result.shape)
     return result.reshaped((1,) * (len(given.shape) - result.rank) + result.shape)
 
 

@@ -33,10 +33,14 @@ def _read_dequantize(node: Node) -> Value | Constant:
     return dequantised(node, 0, node.attr("axis", 1))
 
 
-def _read_cast(node: Node) -> Value:
+def _read_cast(node: Node) -> Value | Constant:
     node.ignore("saturate", "round_mode")
-    operand = node.value(integers=True)
-    wanted = ONNX_TYPES.get(node.attr("to"))
+    operand = node.operand(0)
+    wanted = (
+        node.operand(1).dtype if node.op_type == "CastLike" else ONNX_TYPES.get(node.attr("to"))
+    )
+    if isinstance(operand, Constant):
+        return Constant(operand.real().astype(wanted))
     if wanted == operand.dtype:
         return operand
     if wanted != "float32":
@@ -51,7 +55,12 @@ def _write(layer: Layer, out: Writer, inputs: list[str]) -> str:
 
 FORM = Form(
     "quantize",
-    {"QuantizeLinear": _read_quantize, "DequantizeLinear": _read_dequantize, "Cast": _read_cast},
+    {
+        "QuantizeLinear": _read_quantize,
+        "DequantizeLinear": _read_dequantize,
+        "Cast": _read_cast,
+        "CastLike": _read_cast,
+    },
     _write,
     layout="any",
     requantises=False,
@@ -59,5 +68,6 @@ FORM = Form(
     limits={
         "QuantizeLinear": "int8 or uint8; one scale for an activation, or for a channel of weights",
         "Cast": "to float32",
+        "CastLike": "to float32",
     },
 )

@@ -45,14 +45,6 @@ def _read_dropout(node: Node) -> Value | Constant:
     return node.operand(0)
 
 
-def _read_expand(node: Node) -> Value:
-    value = node.value(integers=True)
-    shape = np.broadcast_shapes(value.shape, tuple(node.array(1)))
-    if math.prod(shape) != value.tensor.size:
-        raise node.unsupported("it repeats values")
-    return value.reshaped(shape)
-
-
 def _write(layer: Layer, out: Writer, inputs: list[str]) -> str:
     return out.main("Reshape", *inputs, np.array((1, *layer.output.shape)))
 
@@ -68,12 +60,12 @@ _READS = {
 
 FORM = Form(
     "reshape",
-    {**_READS, "Expand": _read_expand},
+    _READS,
     _write,
     _write,
     layout="memory",
     requantises=False,
     commutes_with_rounding=True,
     reads_constants=_READS,
-    limits={"Dropout": "not in training mode", "Expand": "where it repeats nothing"},
+    limits={"Dropout": "not in training mode"},
 )

@@ -1,4 +1,7 @@
-"""Resize and Upsample in ONNX."""
+"""Resize in ONNX, and the operators that repeat values, which is resizing from a size of 1."""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -53,18 +56,59 @@ def _read(node: Node) -> Value:
     return Value.of(output, sizes.tolist(), order, value.dtype)
 
 
+def _repeated(node: Node, value: Value, shape: Sequence[int]) -> Value:
+    """Broadcast axes of length 1. In memory each goes behind the longer axis that it follows."""
+    for axis, times in enumerate(shape):
+        if times == value.shape[axis]:
+            continue
+        order = [other for other in value.cheapest_order() if other != axis]
+        longer = [other for other in range(axis) if value.shape[other] > 1]
+        place = order.index(longer[-1]) + 1 if longer else 0
+        order.insert(place, axis)
+        rows = math.prod(value.shape[other] for other in order[:place])
+        depth = value.tensor.size // rows
+        attrs = {
+            "mode": "nearest",
+            "coordinate_transformation_mode": "asymmetric",
+            "nearest_mode": "floor",
+            "scales": (1.0, float(times)),
+        }
+        source = node.arranged(value, order, (rows, 1, depth))
+        output = node.emit("resize", [source], (rows, times, depth), attrs, keeps_type=True)
+        grown = (*value.shape[:axis], times, *value.shape[axis + 1 :])
+        value = Value.of(output, grown, order, value.dtype)
+    return value
+
+
+def _read_expand(node: Node) -> Value:
+    value = node.value(integers=True)
+    shape = np.broadcast_shapes(value.shape, tuple(node.array(1)))
+    return _repeated(node, value.reshaped((1,) * (len(shape) - value.rank) + value.shape), shape)
+
+
+def _read_tile(node: Node) -> Value:
+    value = node.value(integers=True)
+    pairs = list(zip(node.array(1).tolist(), value.shape, strict=True))
+    apart = value.reshaped([n for _, length in pairs for n in (1, length)])
+    tiled = _repeated(node, apart, [n for pair in pairs for n in pair])
+    return tiled.reshaped([times * length for times, length in pairs])
+
+
 def _write(layer: Layer, out: Writer, inputs: list[str]) -> str:
     attrs = dict(layer.attrs)
     scales = np.array((1, 1, *attrs.pop("scales")), np.float32)
     height, width, channels = layer.output.shape
-    if tuple(scaled(layer.inputs[0].shape[:2], scales[2:])) == (height, width):
-        return out.main("Resize", *inputs, None, scales, **attrs)
-    return out.main("Resize", *inputs, None, None, np.array((1, channels, height, width)), **attrs)
+    # Tools round a size times a scale differently, so sizes are written wherever they say the same.
+    if (np.divide((height, width), layer.inputs[0].shape[:2], dtype="float32") == scales[2:]).all():
+        return out.main(
+            "Resize", *inputs, None, None, np.array((1, channels, height, width)), **attrs
+        )
+    return out.main("Resize", *inputs, None, scales, **attrs)
 
 
 FORM = Form(
     "resize",
-    {"Resize": _read, "Upsample": _read},
+    {"Resize": _read, "Upsample": _read, "Expand": _read_expand, "Tile": _read_tile},
     _write,
     limits={"Resize": "nearest and linear, 1-D and 2-D; no antialiasing, no cropping"},
 )

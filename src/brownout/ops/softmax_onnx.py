@@ -14,8 +14,7 @@ def _read(node: Node) -> Value:
     if not one_axis:
         value = value.reshaped((*shape[:axis], math.prod(shape[axis:])))
     order = sorted(value.cheapest_order(), key=lambda other: other == axis)
-    held = value.tensor.shape
-    source = node.arranged(value, order, held if held[-1] == value.shape[axis] else ())
+    source = node.with_last_axis(value, order)
     return Value.of(node.emit("softmax", [source]), value.shape, order).reshaped(shape)
 
 

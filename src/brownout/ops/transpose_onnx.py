@@ -31,7 +31,8 @@ def _read_space_to_depth(node: Node) -> Value:
     value, block = node.value(integers=True), node.attr("blocksize")
     batch, channels, height, width = value.shape
     split = value.reshaped((batch, channels, height // block, block, width // block, block))
-    moved = node.transposed(split, (0, 3, 5, 1, 2, 4))
+    depth_last = node.attr("mode", "DCR", ["DCR", "CRD"]) == "DCR"
+    moved = node.transposed(split, (0, 3, 5, 1, 2, 4) if depth_last else (0, 1, 3, 5, 2, 4))
     return moved.reshaped((batch, channels * block**2, height // block, width // block))
 
 

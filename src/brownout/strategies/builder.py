@@ -8,6 +8,7 @@ import numpy as np
 
 from brownout.ir import NO_CLAMP, Array, DType, Graph, Layer, Quant, Tensor, Weights
 from brownout.ops import onnx_forms, reported_op
+from brownout.ops.forms.quantised import SHIFT
 from brownout.ops.forms.window import same_pads, scaled, transposed_output, window_output
 
 Clamp = tuple[float, float]
@@ -107,8 +108,9 @@ class Builder:
         magnitude = math.hypot(self._magnitudes[x.name], self._magnitudes[y.name])
         return self._add("add", "Add", [x, y], x.shape, clamp=clamp, magnitude=magnitude)
 
-    def clip(self, x: Tensor, clamp: Clamp = RELU) -> Tensor:
-        return self._add("clip", "Relu" if clamp == RELU else "Clip", [x], x.shape, clamp=clamp)
+    def clip(self, x: Tensor, clamp: Clamp = RELU, *, same_quant: bool = False) -> Tensor:
+        op = "Relu" if clamp == RELU else "Clip"
+        return self._add("clip", op, [x], x.shape, clamp=clamp, same_quant=same_quant)
 
     def sigmoid(self, x: Tensor) -> Tensor:
         return self._add("sigmoid", "Sigmoid", [x], x.shape, magnitude=0.55, bounds=(0, 1))
@@ -192,9 +194,10 @@ class Builder:
         shape = [x.shape[axis] for axis in perm]
         return self._add("transpose", "Transpose", [x], shape, {"perm": tuple(perm)})
 
-    def quantize(self, x: Tensor, dtype: DType) -> Tensor:
+    def quantize(self, x: Tensor, dtype: DType, *, same_quant: bool = False) -> Tensor:
+        """With `same_quant`, a change between int8 and uint8 keeps every real value."""
         op = "DequantizeLinear" if dtype == "float32" else "QuantizeLinear"
-        return self._add("quantize", op, [x], x.shape, dtype=dtype)
+        return self._add("quantize", op, [x], x.shape, dtype=dtype, same_quant=same_quant)
 
     def _quant(self, dtype: DType, low: float, high: float) -> Quant | None:
         if dtype == "float32":
@@ -239,6 +242,8 @@ class Builder:
         low, high = bounds or (max(clamp[0], -3.5 * magnitude), min(clamp[1], 3.5 * magnitude))
         if same_quant or not (dtype or onnx_forms()[kind].requantises):
             quant = source.quant
+            if quant and dtype:
+                quant = Quant(quant.scale, quant.zero_point + SHIFT[dtype] - SHIFT[source.dtype])
         else:
             quant = self._quant(dtype or source.dtype, low, high)
         output = Tensor(f"{name}_out", tuple(shape), dtype or source.dtype, quant)

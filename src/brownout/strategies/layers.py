@@ -146,10 +146,11 @@ def _pool(kind: str) -> Callable[[Choices], Recipe]:
     def pool(c: Choices) -> Recipe:
         if c.one_of(False, False, False, True):
             return c.start(c.image()).then(kind)
-        kernel = c.pair(2, 2, 3, 3, 4, 5, 1)
+        usual = c.one_of(True, False, False)
+        kernel = (2, 2) if usual else c.pair(2, 2, 3, 3, 4, 5, 1)
         kernel = kernel if c.dims == 2 else (1, kernel[1])
         window = c.window(kernel, pooling=True)
-        if c.one_of(True, False, False):
+        if usual or c.one_of(True, False, False, False):
             window |= {"strides": kernel, "dilations": (1, 1), "pads": (0, 0, 0, 0)}
         *plane, channels = c.image(growth=max(1, math.prod(kernel) / 2))
         # A dilated window must not step over all of the input.
@@ -163,7 +164,7 @@ def _pool(kind: str) -> Callable[[Choices], Recipe]:
 
 
 def _add(c: Choices) -> Recipe:
-    other = c.one_of("batch_norm", "batch_norm", "batch_norm", "average_pool")
+    other = c.one_of("batch_norm", "batch_norm", "average_pool")
     return c.start(c.image()).then(other).then("add", 0, 1, clamp=c.clamp())
 
 
@@ -178,6 +179,9 @@ def _concat(c: Choices) -> Recipe:
 
 
 def _resize(c: Choices) -> Recipe:
+    if c.one_of(True, False, False):
+        usual = (float(c.dims), 2.0)
+        return c.start(c.image(growth=math.prod(usual))).then("resize", scales=usual)
     width = c.one_of(2.0, 2.0, 4.0, 3.0, 1.5, 0.5, 2.6, 0.7)
     scales = (1.0 if c.dims == 1 else c.one_of(width, width, 2.0, 0.6), width)
     *plane, channels = c.image(growth=max(1, math.prod(scales)))
@@ -209,13 +213,31 @@ def _pad(c: Choices) -> Recipe:
 
 def _transpose(c: Choices) -> Recipe:
     perms = [(0, 2, 1)] if c.dims == 1 else [(2, 0, 1), (1, 2, 0), (1, 0, 2), (0, 2, 1), (2, 1, 0)]
+    if c.one_of(True, False, False):
+        height, width, channels = c.image()
+        shape = c.one_of((channels, height * width), (height * width, channels))
+        return c.start(shape).then("transpose", perm=(1, 0))
     return c.start(c.image()).then("transpose", perm=c.one_of(*perms))
 
 
 def _quantize(c: Choices) -> Recipe:
     """The layer's type is that of its input."""
     results: list[DType] = ["int8", "int8", "uint8"] + ["float32"] * 3 * (c.dtype != "float32")
-    return c.start(c.image()).then("quantize", dtype=c.one_of(*results))
+    dtype = c.one_of(*results)
+    shifts = {dtype, c.dtype} == {"int8", "uint8"} and c.one_of(True, False)
+    return c.start(c.image()).then("quantize", dtype=dtype, same_quant=shifts)
+
+
+def _batch_norm(c: Choices) -> Recipe:
+    """Those that standardise a sensor's samples have few channels."""
+    few = c.one_of(0, 0, 0, 0, 0, 1, 2, 3, 4)
+    shape = (*c.plane(c.max_elements / few), few) if few else c.image()
+    return c.start(shape).then("batch_norm", clamp=c.clamp())
+
+
+def _clip(c: Choices) -> Recipe:
+    clamp = c.one_of(RELU, RELU6, (-1.0, 0.5))
+    return c.start(c.image()).then("clip", clamp=clamp, same_quant=c.one_of(False, True))
 
 
 def _softmax(c: Choices) -> Recipe:
@@ -226,8 +248,8 @@ def _softmax(c: Choices) -> Recipe:
 RECIPES: dict[str, Callable[[Choices], Recipe]] = {
     "add": _add,
     "average_pool": _pool("average_pool"),
-    "batch_norm": lambda c: c.start(c.image()).then("batch_norm", clamp=c.clamp()),
-    "clip": lambda c: c.start(c.image()).then("clip", clamp=c.one_of(RELU, RELU6, (-1.0, 0.5))),
+    "batch_norm": _batch_norm,
+    "clip": _clip,
     "concat": _concat,
     "conv": _conv,
     "conv_transpose": _conv_transpose,

@@ -22,7 +22,7 @@ def affine(node: Node, value: Value, gain: Array | float, offset: Array | float)
         source, terms = value.tensor, terms.reshape(2, 1).repeat(value.tensor.shape[-1], axis=1)
     elif len(varying) == 1 and shape[varying[0]] < value.tensor.size:
         order = sorted(value.cheapest_order(), key=varying.__contains__)
-        source = node.arranged(value, order)
+        source = node.with_last_axis(value, order)
         value = Value.of(source, shape, order)
     else:
         held = value.tensor

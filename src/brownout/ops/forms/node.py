@@ -175,6 +175,11 @@ class Node:
         moved = self.transposed(value, order)
         return self.draft.in_order(moved, self.name, shape or memory_shape(moved.shape))
 
+    def with_last_axis(self, value: Value, order: Sequence[int]) -> Tensor:
+        """The same, for a layer that minds only the last axis: the shape stays if it can."""
+        held = value.tensor.shape
+        return self.arranged(value, order, held if held[-1] == value.shape[order[-1]] else ())
+
     def emit(
         self,
         kind: str,

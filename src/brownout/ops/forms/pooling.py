@@ -28,7 +28,8 @@ def read_pool(node: Node, kind: str, value: Value) -> Value:
         raise node.unsupported("runtimes disagree on auto_pad with dilations, so give it pads")
     if any(pad >= size for pad, size in zip(attrs["pads"], kernel * 2, strict=True)):
         raise ValueError("its pads are not smaller than its kernel")
-    return from_image(_emit(node, kind, source, attrs, bool(node.attr("ceil_mode", 0))), value)
+    output = _emit(node, kind, source, attrs, bool(node.attr("ceil_mode", 0)))
+    return from_image(node, output, value, kernel)
 
 
 def read_global(node: Node, kind: str, value: Value) -> Value:

@@ -1,5 +1,6 @@
 """The geometry that convolutions, pools and Resize share."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -22,17 +23,25 @@ ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 
 
 def image(node: Node, value: Value) -> Tensor:
-    """Return NCHW or NCL data as (height, width, channels)."""
+    """Return NCHW or NCL data as (height, width, channels), a batch stacked in the height."""
     if value.rank not in (3, 4):
         raise node.unsupported(f"its input has {value.rank} axes, so it is neither 1-D nor 2-D")
-    if value.shape[0] != 1:
-        raise node.unsupported(f"its input is a batch of {value.shape[0]}, not of 1")
-    return node.arranged(value, channels_last(value.rank))
+    batch, channels, *height, width = value.shape
+    return node.arranged(
+        value, channels_last(value.rank), (batch * math.prod(height), width, channels)
+    )
 
 
-def from_image(tensor: Tensor, like: Value) -> Value:
+def from_image(node: Node, tensor: Tensor, like: Value, kernel: Sequence[int]) -> Value:
+    """Return the output of a window layer that was given `image(node, like)`."""
+    layer, batch = node.draft.layers[tensor.name], like.shape[0]
     height, width, channels = tensor.shape
-    shape = (1, channels, height, width) if like.rank == 4 else (1, channels, width)
+    down = kernel[0], layer.attrs["strides"][0], *layer.attrs["pads"][::2], height
+    if batch > 1 and down != (1, 1, 0, 0, layer.inputs[0].shape[0]):
+        raise node.unsupported(f"its input is a batch of {batch}, and its window is not 1-D")
+    shape = (
+        (batch, channels, height // batch, width) if like.rank == 4 else (batch, channels, width)
+    )
     return Value.of(tensor, shape, channels_last(like.rank), like.dtype)
 
 
