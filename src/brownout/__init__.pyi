@@ -33,6 +33,9 @@ from .errors import FirmwareError as FirmwareError
 from .errors import InputError as InputError
 from .errors import PredictorError as PredictorError
 from .errors import UnsupportedError as UnsupportedError
+from .graph import load_graph as load_graph
+from .graph import save_onnx as save_onnx
+from .ir import Graph as Graph
 from .plan import Classifier as Classifier
 from .plan import Detector as Detector
 from .plan import Plan as Plan
@@ -40,12 +43,14 @@ from .plan import Training as Training
 from .plan import make_plan as make_plan
 from .search.pruning import Prune as Prune
 from .search.result import SearchResult as SearchResult
+from .strategies import Builder as Builder
 from .strategies.cuts import cut_schedules as cut_schedules
 from .toolchain import Source as Source
 from .toolchain import Wiring as Wiring
 from .toolchain import build_program as build_program
 from .trace import Trace as Trace
 from .trace import find_windows as find_windows
+from .trace.load import load_trace as load_trace
 from .workflows.estimate import estimate as estimate
 from .workflows.measure import run_campaigns as run_campaigns
 from .workflows.run import Outcome as Outcome

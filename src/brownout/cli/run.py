@@ -113,7 +113,7 @@ def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> Non
 def _summary(outcome: "Outcome") -> dict[str, Any]:
     import numpy as np
 
-    result = {
+    result: dict[str, Any] = {
         "source": outcome.source,
         "steps": [asdict(step) for step in outcome.steps],
         "power_cycles": outcome.power_cycles,
