@@ -17,6 +17,7 @@ from brownout.emulator.peripherals.system import RESET_BY_SOFTWARE, Nvmc, System
 from brownout.emulator.peripherals.uarte import Uarte
 from brownout.emulator.profile import Profile
 from brownout.emulator.supply import EventKind
+from brownout.errors import FirmwareError
 from brownout.toolchain import Wiring
 
 OUTAGE_S = 1e-3
@@ -120,12 +121,12 @@ class Chip:
             activity = "step" if self.marker_is_high else self.wires.activity
             self.last_loss = Loss(self.cpu.place, activity, written)
             self._interrupt()
-            machine.memory.scramble(machine.random)
             self._off_from_s = machine.now
 
     def power_up(self) -> None:
         machine = self.machine
         machine.powered = True
+        machine.memory.scramble(machine.random)
         machine.log("outage", self._off_from_s)
         self.power_cycles += self._ran_out
         self._ran_out = False
@@ -199,7 +200,13 @@ class Chip:
                 span_s = min(span_s, _MASKED_RUN_S)
             else:
                 core.take(irq)
-        stop = cpu.run(int(min(cpu.core.cycles + span_s * CPU_HZ + 1, self._cut_cycle + 1)))
+        try:
+            stop = cpu.run(int(min(cpu.core.cycles + _cycles_past(span_s), self._cut_cycle + 1)))
+        except FirmwareError:
+            # What the CPU does while it overruns a loss of power never happened.
+            if machine.powered:
+                raise
+            return
         self._catch_up()
         if stop in ("wfi", "wfe"):
             self._sleep = stop
@@ -233,7 +240,7 @@ class Chip:
         due_s = machine.due_s
         result = machine.bus.access(address, size_bytes, value, writes)
         if machine.due_s < due_s:
-            left = max(0, int((machine.due_s - machine.now) * CPU_HZ)) + 1
+            left = _cycles_past(machine.due_s - machine.now)
             core.deadline = min(core.deadline, core.cycles + left)
         return result
 
@@ -256,3 +263,8 @@ class Chip:
         )
         self.windows.append(Window(self._rise[0], seconds, joules, *map(int, counts)))
         machine.log("step", self._rise[0])
+
+
+def _cycles_past(span_s: float) -> int:
+    """Count the cycles to just past a span. The margin keeps rounding from changing a whole one."""
+    return max(0, int(span_s * CPU_HZ + 1 / 32)) + 1

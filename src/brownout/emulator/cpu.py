@@ -158,10 +158,10 @@ class Cpu:
         except uc.UcError as error:
             failure = error
         self.pc = core.paused_at & ~1 if core.paused_at else self.read(arm.UC_ARM_REG_PC)
+        error_met, self._error = self._error, None
         if core.fault:
             raise FirmwareError(native.FAULTS[core.fault].format(core.fault_address))
-        if self._error:
-            error_met, self._error = self._error, None
+        if error_met:
             raise error_met
         if failure:
             return self._after_failure(failure)

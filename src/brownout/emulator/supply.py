@@ -72,6 +72,7 @@ class Timeline:
         self.times_s, self.volts = array("d", [now_s]), array("d", [self.voltage_v])
         self._log_v = _FINEST_LOG_V
         self._rising = True
+        self._fed_w, self._fed_until_s, self._quiet_j = 0.0, -math.inf, (0.0, 0.0)
 
     @property
     def is_full(self) -> bool:
@@ -83,6 +84,14 @@ class Timeline:
         amperes += supply.extra_a
         if supply.regulated_v:
             watts, amperes = watts + amperes * supply.regulated_v, 0.0
+        # Most stretches last microseconds, and end with no news but the level.
+        energy, load_a = self.energy_j, amperes + supply.capacitor.leakage_a
+        net_w = self._fed_w - watts - load_a * self.voltage_v
+        after = min(energy + net_w * (until_s - now_s), self.full_j)
+        if until_s < self._fed_until_s and self._quiet_j[0] < after < self._quiet_j[1]:
+            self.energy_j, self.end_s = after, until_s
+            self.voltage_v = math.sqrt(after / self._half_farads)
+            return until_s
         return self._pass(now_s, until_s, watts, amperes, supply.harvest_while_on, self.empty_j)
 
     def charge(self, now_s: float, until_s: float, *, wakes: bool) -> float:
@@ -121,6 +130,11 @@ class Timeline:
             if stops:
                 break
         self.end_s = now
+        power, end = piece(now - self.start_s)
+        self._fed_w = power * capacitor.efficiency * self.supply.harvest_while_on
+        self._fed_until_s = end + self.start_s
+        margin_j = 2 * self._half_farads * self.voltage_v * _FINEST_LOG_V
+        self._quiet_j = max(energy - margin_j, self.empty_j), energy + margin_j
         return now
 
     def _log(self, now_s: float, least_change_v: float) -> None:

@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from brownout.errors import InputError
@@ -58,28 +58,36 @@ class Elf:
 def read_elf(path: StrPath) -> Elf:
     """Read a 32-bit Arm executable."""
     from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
 
     file = checked_input(path, "ELF file", ELF_LIMIT_BYTES)
     try:
-        elf = ELFFile(io.BytesIO(file.read_bytes()))
-        if elf["e_machine"] != "EM_ARM" or elf["e_type"] != "ET_EXEC":
-            raise ELFError("it is not a linked program for 32-bit Arm")
-        loads = list(elf.iter_segments("PT_LOAD"))
-        segments = {load["p_paddr"]: load.data() for load in loads if load["p_filesz"]}
-        if any(len(segments.get(load["p_paddr"], b"")) < load["p_filesz"] for load in loads):
-            raise ELFError("it is cut short")
-        table = next(elf.iter_sections("SHT_SYMTAB"), None)
-        if table and len(table.data()) % _SYMBOL.size:
-            raise ELFError("its symbol table is cut short")
-        return Elf(
-            segments,
-            sum(load["p_memsz"] for load in loads if load["p_vaddr"] >> 28 == 2),
-            table.data() if table else b"",
-            elf.get_section(table["sh_link"]).data() if table else b"",
-        )
+        return _parse(file.read_bytes())
     except ELFError as error:
         raise InputError(f"{file} cannot be flashed: {error}. Build it again.") from None
+
+
+@lru_cache(maxsize=4)
+def _parse(content: bytes) -> Elf:
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    elf = ELFFile(io.BytesIO(content))
+    if elf["e_machine"] != "EM_ARM" or elf["e_type"] != "ET_EXEC":
+        raise ELFError("it is not a linked program for 32-bit Arm")
+    loads = list(elf.iter_segments("PT_LOAD"))
+    segments = {load["p_paddr"]: load.data() for load in loads if load["p_filesz"]}
+    table = next(elf.iter_sections("SHT_SYMTAB"), None)
+    symbols = table.data() if table else b""
+    if len(symbols) % _SYMBOL.size or any(
+        len(segments.get(load["p_paddr"], b"")) < load["p_filesz"] for load in loads
+    ):
+        raise ELFError("it is cut short")
+    return Elf(
+        segments,
+        sum(load["p_memsz"] for load in loads if load["p_vaddr"] >> 28 == 2),
+        symbols,
+        elf.get_section(table["sh_link"]).data() if table else b"",
+    )
 
 
 def to_hex(path: StrPath) -> str:

@@ -78,6 +78,19 @@ def test_a_cut_at_a_cycle_comes_at_that_cycle():
     assert board.windows[0].start_s + board.windows[0].duration_s == pytest.approx(1e-3)
 
 
+def test_a_cut_at_any_cycle_of_a_transfer_is_only_a_cut():
+    board, image, ends = flashed(WRITE), program(WRITE), set()
+    for cycle in range(0, finish(board).cycles - 200, 5):
+        board.flash(image)
+        assert board.run_to_cut(Cut.at_cycle(cycle), 1.0)
+        before = board.cycles
+        assert board.run_until(
+            lambda: board.chip.is_asleep and word(board, "finished") == 0x600D, 1.0
+        )
+        ends.add(board.cycles - before)
+    assert len(ends) == 1, "a run does not depend on the time at which it starts"
+
+
 def test_one_charge_gives_its_usable_energy_and_no_more():
     capacitor = Capacitor("47uF")
     board = flashed(SPIN, supply=Supply(capacitor, Harvest.constant(1e-3), harvest_while_on=False))

@@ -87,7 +87,6 @@ class VirtualBoard:
             self.chip.cpu.forget_code()
         self.elf = image
         machine.random.seed(self.seed)
-        machine.memory.scramble(machine.random)
         self.chip.uart.output.clear()
         self.power(True)
 
