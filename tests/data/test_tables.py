@@ -38,6 +38,13 @@ def test_ways_of_saving_give_the_same_numbers(read, text):
     assert table.numbers("power_w").tolist() == [1.25, -2, 0.003]
 
 
+def test_numbers_in_any_dress_are_not_taken_for_text(read):
+    minus = "\N{MINUS SIGN}"
+    table = read(f"a,b,c,d,e,f,g\n{minus}1.5,(2),3-,4 m/s2,fan 1,2024-05-01,\n")
+    assert [table.is_numeric(name) for name in "abcdefg"] == [True] * 4 + [False] * 3
+    assert table.numbers("a").tolist() == [-1.5]
+
+
 def test_without_a_header_no_row_is_lost(read):
     table = read("1\t0.5\n2\t0.25\n")
     assert (table.names, table.numbers(0).tolist()) == ((), [1, 2])

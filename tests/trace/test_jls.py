@@ -1,4 +1,5 @@
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -102,6 +103,20 @@ def test_damaged_files_are_refused_and_left_as_they_are(tmp_path, damage, cause)
     with pytest.raises(InputError, match=cause):
         find_windows(load_trace(file))
     assert file.read_bytes() == data
+
+
+@pytest.mark.parametrize("spoiled", [None, slice(-6, -4), slice(16, 24)])
+def test_only_a_file_without_a_sound_end_is_read_from_a_copy(tmp_path, monkeypatch, spoiled):
+    file, copies, copy = tmp_path / "a.jls", [], shutil.copyfile
+    monkeypatch.setattr(shutil, "copyfile", lambda *paths: copies.append(paths) or copy(*paths))
+    write_jls(trace_of(*pulses()), file)
+    data = bytearray(file.read_bytes())
+    if spoiled:
+        data[spoiled] = b"\1".ljust(len(data[spoiled]), b"\0")
+    file.write_bytes(data)
+    with suppress(InputError):
+        assert energies(find_windows(load_trace(file))) == pytest.approx(ENERGIES_J)
+    assert (file.read_bytes(), len(copies)) == (data, bool(spoiled))
 
 
 def test_a_file_without_samples_is_refused(outside_data, tmp_path):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from brownout.errors import InputError
 
 BLANKS = r"\s+"
+MINUS = "\N{MINUS SIGN}"
 _ROWS_LOOKED_AT = 300
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _NO_VALUE = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|none|#[A-Z/0]+[!?]?", re.IGNORECASE)
@@ -39,6 +40,7 @@ def column_name(text: str) -> str:
 
 def find_layout(lines: list[str], expect: Collection[str], where: str) -> Layout:
     """Judge from a file's first lines. A row that holds a name in `expect` is the header."""
+    lines = [line.replace(MINUS, "-") for line in lines]
     filled = [(n, line) for n, line in enumerate(lines) if line.strip(' \t,;|"')]
     filled = filled[:_ROWS_LOOKED_AT]
     if not filled:

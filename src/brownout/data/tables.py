@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from brownout.data.layout import Layout, column_name, find_layout
+from brownout.data.layout import MINUS, Layout, column_name, find_layout
 from brownout.errors import InputError
 from brownout.files import StrPath, checked_input
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 LIMIT_BYTES = 500_000_000
 _HEAD_CHARACTERS = 1 << 18
 _CHUNK_CELLS = 1 << 20
+_MEANT_AS_NUMBER = r"\W{0,3}\d[\d.,' ]*(?:[eE][-+]?\d+)?(?:\D{1,6}|\D{3,6}2)?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +62,14 @@ class Table:
         return InputError(f"{self.where}, line {self.line(row)}: {problem}")
 
     def is_numeric(self, column: str | int) -> bool:
-        """Tell whether most filled cells are numbers. `numbers` then reports the others."""
-        cells = self._frame[self._place(column)]
-        return bool(2 * np.isfinite(self._parsed(cells)).sum() > cells.notna().sum())
+        """Tell whether most filled cells are meant as numbers, even as `(1.5)` or `1.5 g`.
+
+        `numbers` then reports those that it cannot read, so no such column is passed over.
+        """
+        cells = self._frame[self._place(column)].dropna()
+        if cells.dtype.kind in "fiub":
+            return not cells.empty
+        return bool(_plain(cells).str.fullmatch(_MEANT_AS_NUMBER).mean() > 0.5)
 
     def numbers(self, column: str | int, *, allow_empty: bool = False) -> NDArray[np.float64]:
         """Return finite numbers, or refuse with the line. Empty cells, if allowed, are NaN."""
@@ -102,7 +108,7 @@ class Table:
         import pandas
 
         if cells.dtype.kind not in "fiub":
-            text = cells.astype(str).str.normalize("NFKC").str.strip()
+            text = _plain(cells)
             if self._layout.decimal == ",":
                 text = text.str.translate(str.maketrans(",.", ".,"))
             cells = pandas.to_numeric(text, errors="coerce")
@@ -120,6 +126,10 @@ class Table:
             raise InputError(f"{self.where} has {count} columns named {column}. Keep one.")
         has = f"Its columns are {', '.join(self.names[:30])}" if self.names else "It has no header"
         raise InputError(f"{self.where} needs a column named {column}. {has}.")
+
+
+def _plain(cells: pandas.Series) -> pandas.Series:
+    return cells.astype(str).str.normalize("NFKC").str.strip().str.replace(MINUS, "-")
 
 
 def read_table(

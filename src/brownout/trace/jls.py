@@ -22,6 +22,8 @@ from brownout.trace.marker import EdgeFinder
 LIMIT_BYTES = 500_000_000_000
 MAGIC = b"jlsfmt\r\n"
 _FILE_HEADER = struct.Struct("<16sQ")  # The magic, then the length; 0 until the file is closed.
+_CHUNK_HEADER = struct.Struct("<16xB11xI")  # The tag, and a CRC-32C of all before it.
+_END_TAG, _CRC32C = 0xFF, 0x82F63B78
 _NOTES_CHUNK = 0xB0
 _CURRENT, _VOLTAGE, _MARKER = 1, 2, 3
 _MARKER_NAME = "gpi[0]"
@@ -134,13 +136,15 @@ def read_jls(path: StrPath, *, marker: str | None = None, voltage_v: float | Non
 
 
 class _File:
-    """A file to read. pyjls mends one that was never closed in place, so it is given a copy."""
+    """A file to read. pyjls rewrites one that lacks a sound end, so it is given a copy of that."""
 
     def __init__(self, path: Path) -> None:
         self.where = f"the capture {path}"
         self._path = path
         with path.open("rb") as stream:
             magic, length = _FILE_HEADER.unpack(stream.read(24).ljust(24, b"\0"))
+            stream.seek(max(path.stat().st_size - _CHUNK_HEADER.size, 0))
+            last = stream.read()
         if not magic.startswith(MAGIC):
             raise InputError(
                 f"{self.where} is not a JLS version 2 file. "
@@ -148,7 +152,7 @@ class _File:
             )
         if length > path.stat().st_size:
             raise InputError(f"{self.where} is cut short: it had {length} bytes. Copy it again.")
-        if length == 0:
+        if length < path.stat().st_size or not _is_end(last):
             folder = tempfile.mkdtemp(prefix="brownout-")
             weakref.finalize(self, shutil.rmtree, folder)
             self._path = shutil.copyfile(path, Path(folder, "capture.jls"))
@@ -160,6 +164,15 @@ class _File:
                 yield reader
         except RuntimeError as error:
             raise InputError(f"{self.where} is damaged ({error}). Copy it again.") from None
+
+
+def _is_end(header: bytes) -> bool:
+    crc = 0xFFFF_FFFF
+    for byte in header[:-4]:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ _CRC32C * (crc & 1)
+    return _CHUNK_HEADER.unpack(header.ljust(_CHUNK_HEADER.size)) == (_END_TAG, crc ^ 0xFFFF_FFFF)
 
 
 def _signal(signals: list[Any], name: str, where: str) -> Any:

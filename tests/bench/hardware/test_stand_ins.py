@@ -5,8 +5,11 @@ import inspect
 import pyjoulescope_driver
 import pylink
 import pytest
+from pyjoulescope_driver.record import Record
 
-from brownout.bench.bench import open_bench
+from brownout.bench.capture import capture
+from brownout.trace import find_windows
+from brownout.trace.load import load_trace
 from tests.support.instruments.jlink import JLink
 from tests.support.instruments.joulescope import Driver
 
@@ -40,8 +43,11 @@ def test_blocks_are_as_awkward_as_a_real_meters(lab, rig, echo):
     assert (marker["data"].dtype, marker["sample_rate"] / marker["decimate_factor"]) == ("u1", 2e6)
 
 
-def test_the_drivers_work_on_the_hosts_clock_with_blocks_from_another_thread(
-    lab, network, assert_right
-):
-    with lab.in_real_time(), open_bench() as bench:
-        assert_right(bench.measure(network))
+def test_the_vendors_recorder_writes_a_file_with_the_same_window(lab, rig, echo, tmp_path):
+    rig.board.flash(echo())
+    recorder = Record(lab.meter.owner, lab.meter.path, ["i", "v", "0"])
+    recorder.open(str(tmp_path / "a.jls"))
+    _, trace = capture(rig, lambda: (rig.board.write(b"p"), rig.board.sleep(0.01)))
+    recorder.close()
+    (ours,), (theirs,) = (find_windows(t).windows for t in (trace, load_trace(tmp_path / "a.jls")))
+    assert theirs.energy_j == pytest.approx(ours.energy_j, rel=1e-4)

@@ -121,6 +121,7 @@ class _Stream:
             yield {
                 "sample_id": _FIRST_ID + 2 * self._first,
                 "sample_rate": TICK_HZ,
+                "utc": (self._first << 30) // 1_000_000,
                 "decimate_factor": 2 // per_us,
                 "data": np.packbits(full, bitorder="little") if per_us == 2 else full.copy(),
             }

@@ -1,8 +1,6 @@
 """Puts emulated desks where the drivers look for instruments."""
 
-import threading
-import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pyjoulescope_driver
@@ -28,15 +26,16 @@ class Lab:
         self.on_step = lambda: None
         self._wired = list(zip(self.desks, self.meters, strict=True))
         self._time_s = 0.0
-        self._patch = monkeypatch.setattr
-        self._patch(JLink, "lab", self)
-        self._patch(Driver, "lab", self)
-        self._patch(pylink, "JLink", JLink)
-        self._patch(pylink, "Library", lambda: SimpleNamespace(dll=lambda: self.library or None))
-        self._patch(pyjoulescope_driver, "Driver", Driver)
-        self._patch(list_ports, "comports", self._comports)
-        self._patch(clock, "now", lambda: self._time_s)
-        self._patch(clock, "sleep", self.sleep)
+        self._usb = ThreadPoolExecutor(1)  # The real driver calls back on a thread of its own.
+        patch = monkeypatch.setattr
+        patch(JLink, "lab", self)
+        patch(Driver, "lab", self)
+        patch(pylink, "JLink", JLink)
+        patch(pylink, "Library", lambda: SimpleNamespace(dll=lambda: self.library or None))
+        patch(pyjoulescope_driver, "Driver", Driver)
+        patch(list_ports, "comports", self._comports)
+        patch(clock, "now", lambda: self._time_s)
+        patch(clock, "sleep", self.sleep)
 
     def sleep(self, duration_s):
         end_s = self._time_s + duration_s
@@ -46,40 +45,12 @@ class Lab:
                 desk.run_until(self._time_s)
                 for stream, block in meter.tick(self._time_s):
                     if meter.owner and meter.plugged:
-                        meter.owner._deliver(f"{meter.path}/{stream}/!data", block)
+                        topic = f"{meter.path}/{stream}/!data"
+                        self._usb.submit(meter.owner._deliver, topic, block).result()
             self.on_step()
 
-    @contextmanager
-    def in_real_time(self):
-        """Give the drivers the host's clock, and run the desks on a thread of their own."""
-        stop, lock = threading.Event(), threading.Lock()
-        behind_s = time.monotonic() - self._time_s
-
-        def run():
-            while not stop.wait(0.002):
-                with lock:
-                    self.sleep(time.monotonic() - behind_s - self._time_s)
-
-        def locked(method):
-            def call(*arguments, **options):
-                with lock:
-                    return method(*arguments, **options)
-
-            return call
-
-        for owner, name in ((Driver, "publish"), (JLink, "reset"), (JLink, "flash")):
-            self._patch(owner, name, locked(getattr(owner, name)))
-        self._patch(clock, "now", time.monotonic)
-        self._patch(clock, "sleep", time.sleep)
-        thread = threading.Thread(target=run)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
-
     def close(self):
+        self._usb.shutdown()
         for desk, _ in self._wired:
             desk.unplug_serial()
 
