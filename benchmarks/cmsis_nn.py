@@ -1,6 +1,6 @@
 """Our int8 kernels against CMSIS-NN, in emulated core cycles, on the baseline's five networks.
 
-Each layer is built as the baseline built it: on its own, with SAME padding and dense random weights.
+Each layer is built as the baseline built it: alone, with SAME padding and dense random weights.
 """
 
 import argparse
@@ -20,9 +20,8 @@ def baseline() -> pd.DataFrame:
 
 
 def same_pads(size: tuple[int, int], kernel: tuple[int, int], stride: int) -> tuple[int, ...]:
-    totals = [
-        max((-(-n // stride) - 1) * stride + k - n, 0) for n, k in zip(size, kernel, strict=False)
-    ]
+    axes = zip(size, kernel, strict=True)
+    totals = [max((-(-n // stride) - 1) * stride + k - n, 0) for n, k in axes]
     return (*(total // 2 for total in totals), *(total - total // 2 for total in totals))
 
 

@@ -31,14 +31,10 @@ void bo_dense_s16(const bo_dense_s16_desc *d, uint32_t begin, uint32_t end) {
         int32_t sums[2] = {biases[0], biases[1]};
         BO_BY_FOURS(words, {
             BO_UNROLLED(i, lanes) {
-                uint32_t a[2], w[4];
-                __asm__ volatile("ldr %0, %6\n\tldr %1, %7\n\tldr %2, %8\n\tldr %3, %9\n\t"
-                                 "ldr %4, %10\n\tldr %5, %11"
-                                 : "=&r"(a[0]), "=&r"(a[1]), "=&r"(w[0]), "=&r"(w[1]), "=&r"(w[2]),
-                                   "=&r"(w[3])
-                                 : "m"(x[2 * i]), "m"(x[2 * i + 1]), "m"(one[2 * i]),
-                                   "m"(one[2 * i + 1]), "m"(other[2 * i]), "m"(other[2 * i + 1]));
-                BO_UNROLLED(j, 4) sums[j / 2] = bo_dot(sums[j / 2], bo_widen(w[j], 1, 0), a[j % 2]);
+                uint32_t w[6];
+                BO_LOAD_SIX(w, one, 2 * i, other, 2 * i, x, 2 * i);
+                BO_UNROLLED(j, 4)
+                sums[j / 2] = bo_dot(sums[j / 2], bo_widen(w[j], 1, 0), w[4 + j % 2]);
                 __asm__ volatile("" : "+r"(sums[0]), "+r"(sums[1]));
             }
             x += 2 * lanes, one += 2 * lanes, other += 2 * lanes;
@@ -77,9 +73,8 @@ BO_INLINE void gradient(const bo_dense_s8_gradient_desc *d, uint32_t begin, uint
                     }
                 }
                 row += row_words;
-                __asm__ volatile(""
-                                 : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]),
-                                   "+r"(row));
+                BO_OPAQUE(row);
+                BO_SETTLE(sums);
             }
             error = (const bo_word *)((const bo_half *)error + lanes);
         });
@@ -115,15 +110,11 @@ void bo_dense_s8_update(const bo_dense_s8_update_desc *d, uint32_t begin, uint32
         input = inputs;
         BO_BY_FOURS(words, {
             BO_UNROLLED(i, lanes) {
-                uint32_t v[4], w[2];
-                __asm__ volatile(
-                    "ldr %0, %6\n\tldr %1, %7\n\tldr %2, %8\n\tldr %3, %9\n\t"
-                    "ldr %4, %10\n\tldr %5, %11"
-                    : "=&r"(v[0]), "=&r"(v[1]), "=&r"(v[2]), "=&r"(v[3]), "=&r"(w[0]), "=&r"(w[1])
-                    : "m"(input[4 * i]), "m"(input[4 * i + 1]), "m"(input[4 * i + 2]),
-                      "m"(input[4 * i + 3]), "m"(weights[2 * i]), "m"(weights[2 * i + 1]));
+                uint32_t v[6];
+                BO_LOAD_SIX(v, input, 4 * i, input, 4 * i + 2, weights, 2 * i);
                 BO_UNROLLED(j, 4) v[j] = v[j] * (uint32_t)step + (uint32_t)dither;
-                BO_UNROLLED(j, 2) weights[2 * i + j] = bo_add_highs(w[j], v[2 * j], v[2 * j + 1]);
+                BO_UNROLLED(j, 2)
+                weights[2 * i + j] = bo_add_highs(v[4 + j], v[2 * j], v[2 * j + 1]);
                 BO_BARRIER();
             }
             input += 4 * lanes, weights += 2 * lanes;

@@ -10,8 +10,13 @@ BO_INLINE void describe_lane(const desc *d, strip *s, int lane, uint32_t channel
     s->biases[lane] = bo_float(d->biases[channel * d->bias_step]);
 }
 
-BO_INLINE void finish(const desc *d, const strip *s, float *sums, int lanes, void *y, int clamped) {
-    (void)s;
+BO_INLINE void describe_run(const desc *d, run *r) {
+    (void)d, (void)r;
+}
+
+BO_INLINE void finish(const desc *d, const run *r, const strip *s, sum_type *sums, int lanes,
+                      void *y, int clamped) {
+    (void)r, (void)s;
     float low = d->low, high = d->high;
     BO_UNROLLED(i, lanes)((float *)y)[i] = clamped ? bo_clamp(sums[i], low, high) : sums[i];
 }

@@ -11,11 +11,16 @@ BO_INLINE void describe_lane(const desc *d, strip *s, int lane, uint32_t channel
     s->biases[lane] = (int32_t)d->biases[channel];
 }
 
-BO_INLINE void finish(const desc *d, const strip *s, int32_t *sums, int lanes, void *y,
-                      int clamped) {
-    bo_requantise(sums, lanes, s->scales, d->y_zero);
-    bo_bounds bounds = {bo_lanes_of(d->low), bo_lanes_of(d->high)};
-    bo_store_s8(y, sums, lanes, clamped ? &bounds : NULL);
+BO_INLINE void describe_run(const desc *d, run *r) {
+    r->zero_point = d->y_zero;
+    r->bounds = (bo_bounds){bo_lanes_of(d->low), bo_lanes_of(d->high)};
+}
+
+BO_INLINE void finish(const desc *d, const run *r, const strip *s, sum_type *sums, int lanes,
+                      void *y, int clamped) {
+    (void)d;
+    bo_requantise(sums, lanes, s->scales, r->zero_point);
+    bo_store_s8(y, sums, lanes, clamped ? &r->bounds : NULL);
 }
 
 void bo_depthwise_s8(const desc *d, uint32_t begin, uint32_t end) {

@@ -12,9 +12,13 @@ BO_INLINE void describe_lane(const desc *d, strip *s, int lane, uint32_t channel
     s->biases[lane] = 0;
 }
 
-BO_INLINE void finish(const desc *d, const strip *s, int32_t *sums, int lanes, void *y,
-                      int clamped) {
-    (void)d, (void)clamped;
+BO_INLINE void describe_run(const desc *d, run *r) {
+    (void)d, (void)r;
+}
+
+BO_INLINE void finish(const desc *d, const run *r, const strip *s, sum_type *sums, int lanes,
+                      void *y, int clamped) {
+    (void)d, (void)r, (void)clamped;
     float scale = s->scales[0], reals[4];
     BO_UNROLLED(i, lanes) reals[i] = (float)sums[i];
     BO_UNROLLED(i, lanes) reals[i] *= scale;

@@ -16,8 +16,9 @@ typedef int32_t sum_type;
 BO_INLINE void apply(const desc *d, uintptr_t weight, float sum, uint32_t channel, float rate,
                      float dither);
 
-BO_INLINE void add_pixel(sum_type *sums, int lanes, uintptr_t x, uintptr_t errors, const place *at,
-                         uint32_t centring) {
+BO_INLINE void add_pixel(sum_type *sums, int lanes, uintptr_t x, uintptr_t errors,
+                         const place *places, int index, uint32_t centring) {
+    const place *at = places + index;
 #if SOURCE_BYTES == 4
     (void)centring;
     const float *source = (const float *)(x + at->source), *error = (float *)(errors + at->out);
@@ -29,15 +30,16 @@ BO_INLINE void add_pixel(sum_type *sums, int lanes, uintptr_t x, uintptr_t error
         return;
     }
     uint32_t value, error[2];
-    __asm__ volatile("ldr %2, %3\n\tldr %0, %4\n\t"
+    __asm__ volatile("ldr %2, [%3, %4 + 8]\n\tldr %0, [%3, %4 + 12]\n\t"
                      "ldr %1, [%6, %2]\n\tldr %2, [%7, %2]\n\tldr %0, [%5, %0]"
                      : "=&r"(value), "=&r"(error[0]), "=&r"(error[1])
-                     : "m"(at->out), "m"(at->source), "r"(x), "r"(errors), "r"(errors + 4));
+                     : "r"(places), "i"(16 * index), "r"(x), "r"(errors), "r"(errors + 4)
+                     : "memory");
     BO_UNROLLED(odd, 2) {
         uint32_t wide = bo_widen(value, odd, centring);
         BO_UNROLLED(i, 2) sums[2 * i + odd] = bo_mac(sums[2 * i + odd], wide, i, error[i], odd);
     }
-    __asm__ volatile("" : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]));
+    BO_SETTLE(sums);
 #endif
 }
 
@@ -48,7 +50,7 @@ BO_INLINE void sum_strip(const desc *d, const place *places, uint32_t count, uin
     uint32_t centring = bo_centring(d->x_zero);
     sum_type sums[4] = {0, 0, 0, 0};
     BO_BY_FOURS(count, {
-        BO_UNROLLED(i, lanes) add_pixel(sums, width, x, errors, places + i, centring);
+        BO_UNROLLED(i, lanes) add_pixel(sums, width, x, errors, places, i, centring);
         places += lanes;
     });
     BO_UNROLLED(i, width) results[i] = (float)sums[i];

@@ -18,7 +18,7 @@ APART void list_places(const desc *d, place *restrict places, uint32_t pixel, ui
     cursor at = cursor_at(d, pixel);
     BO_TIMES(count, {
         places->top = at.top, places->left = at.left, places++->out = at.out;
-        advance(d, &at);
+        advance(d, &at, 1);
     });
     *places = (place){0x40000000u, 0, places[-1].out, 0};
 }

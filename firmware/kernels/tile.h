@@ -67,28 +67,8 @@ typedef struct {
             "add sp, #32\n pop {r4-r11, pc}\n");                                                   \
     }
 
-#define BO_SCALE(a, b, c, d)                                                                       \
-    "vmov s0, s1, " a ", " b "\n vmov s2, s3, " c ", " d "\n"                                      \
-    ".irp s, s0, s1, s2, s3\n vcvt.f32.s32 \\s, \\s\n .endr\n"                                     \
-    "vmul.f32 s0, s0, s4\n vmul.f32 s1, s1, s5\n vmul.f32 s2, s2, s6\n vmul.f32 s3, s3, s7\n"
-
-#define BO_LEVELS(a, b, c, d)                                                                      \
-    ".irp s, s0, s1, s2, s3\n vcvtr.s32.f32 \\s, \\s\n .endr\n"                                    \
-    "vmov " a ", " b ", s0, s1\n vmov " c ", " d ", s2, s3\n"                                      \
-    ".irp r, " a ", " b ", " c ", " d "\n qadd \\r, \\r, r12\n ssat \\r, #8, \\r\n .endr\n"
-
-#define BO_BYTES(a, b, c, d, y)                                                                    \
-    BO_LEVELS(a, b, c, d)                                                                          \
-    "strb " a ", [" y "]\n strb " b ", [" y ", #1]\n"                                              \
-    "strb " c ", [" y ", #2]\n strb " d ", [" y ", #3]\n"
-
-#define BO_CLAMPED_BYTES(a, b, c, d, y)                                                            \
-    BO_LEVELS(a, b, c, d)                                                                          \
-    "bfi " a ", " b ", #8, #8\n bfi " a ", " c ", #16, #8\n bfi " a ", " d ", #24, #8\n"           \
-    "ldr r1, [sp, #20]\n ldr lr, [sp, #24]\n"                                                      \
-    "ssub8 " b ", " a ", r1\n sel " a ", " a ", r1\n"                                              \
-    "ssub8 " b ", " a ", lr\n sel " a ", lr, " a "\n"                                              \
-    "str " a ", [" y "]\n"
+#define CLAMPED_BYTES(a, b, c, d, y)                                                               \
+    "ldr r1, [sp, #20]\n ldr lr, [sp, #24]\n" BO_CLAMPED_BYTES(a, b, c, d, y)
 
 #define BO_FLOATS(a, b, c, d, y) "vstm " y ", {s0-s3}\n"
 // clang-format on
@@ -96,7 +76,7 @@ typedef struct {
 #pragma clang diagnostic push
 #pragma clang diagnostic ignored "-Wunused-parameter"
 BO_PRODUCT(multiply_to_bytes, BO_BYTES)
-BO_PRODUCT(multiply_to_clamped_bytes, BO_CLAMPED_BYTES)
+BO_PRODUCT(multiply_to_clamped_bytes, CLAMPED_BYTES)
 BO_PRODUCT(multiply_to_floats, BO_FLOATS)
 #pragma clang diagnostic pop
 

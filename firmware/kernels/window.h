@@ -18,10 +18,11 @@ BO_INLINE cursor cursor_at(const desc *d, uint32_t pixel) {
                     row * d->out_row + column * d->out_column};
 }
 
-BO_INLINE void advance(const desc *d, cursor *at) {
-    at->left += d->stride_x;
-    at->out += d->out_column;
-    if (__builtin_expect(!--at->columns_left, 0)) {
+/* Moves on by some pixels, but not past the end of a row. */
+BO_INLINE void advance(const desc *d, cursor *at, uint32_t pixels) {
+    at->left += pixels * d->stride_x;
+    at->out += pixels * d->out_column;
+    if (__builtin_expect(!(at->columns_left -= pixels), 0)) {
         at->columns_left = d->columns;
         at->top += d->stride_y;
         at->left = (uint32_t)d->origin_x;
@@ -32,6 +33,12 @@ BO_INLINE void advance(const desc *d, cursor *at) {
 /* Whether no tap is in the padding. */
 BO_INLINE int is_inner(const desc *d, const cursor *at) {
     return at->left < bo_if_below(at->top, d->inner_height, d->inner_width, 0);
+}
+
+/* The inner pixels from here to the end of the row, but `most` at the most. The first is one. */
+BO_INLINE uint32_t inner_run(const desc *d, const cursor *at, uint32_t most) {
+    uint32_t fitting = (d->inner_width - 1 - at->left) / d->stride_x + 1;
+    return (uint32_t)bo_min(bo_min((int32_t)fitting, (int32_t)at->columns_left), (int32_t)most);
 }
 
 /* The address of the first tap, which may be outside the source. */

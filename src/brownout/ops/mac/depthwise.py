@@ -1,44 +1,60 @@
 """A sweep in which each result has one source channel: firmware/kernels/depthwise.h."""
 
+import math
 from functools import partial
 
 import numpy as np
 
 from brownout.device import Target
-from brownout.ir import reads, scratch
+from brownout.ir import Array, reads, scratch
 from brownout.ops._loops import quads, run_counts
 from brownout.ops.base import Call, Counts, Kernel, Params, Work
 from brownout.ops.mac.counting import Tally, ceil_div
-from brownout.ops.mac.parameters import Parameters
+from brownout.ops.mac.parameters import Parameters, padded
 from brownout.ops.mac.passes import ITEM_BYTES, PASS_FIELDS, Kind, Pass
-from brownout.ops.mac.sweep import WINDOW_FIELDS, Sweep, inner_pixels, row_ends, window_work
+from brownout.ops.mac.sweep import (
+    WINDOW_FIELDS,
+    Sweep,
+    inner_pixels,
+    inner_runs,
+    row_ends,
+    window_work,
+)
 
 STRIP_FIELDS = "uint32_t channels, quad_channels, outputs, w_channel"
 
-_STRIP_HEADER_BYTES = 40
+_HEADER_WORDS = 10
 _BLOCK_BYTES = 4096
+_ODD_TAP_BYTES = 8
+"""Room that a strip's last tap takes for a moment."""
 
 
 def _counts(kind: Kind, params: Params, begin: int, end: int, target: Target) -> Counts:
     taps, rows, pixels = params["taps"], params["taps_y"], end - begin
-    blocks = ceil_div(params["channels"], params["block"])
-    nine = taps == 9 and kind != "f32"
+    channels, in_fours, block = params["channels"], params["quad_channels"], params["block"]
+    blocks, nine = ceil_div(channels, block), taps == 9 and kind != "f32"
     loop = ("nine" if nine else "any") + ("_clamped" if params["clamped"] else "")
-    border = pixels - inner_pixels(params, begin, end)
+    border, inner = pixels - inner_pixels(params, begin, end), inner_runs(params, begin, end)
+    ready = kind == "s8" and params["frozen"]
     tally = Tally()
-    tally.add("", 1, pad_words=params["pad_words"], rows=rows, taps=taps)
-    tally.add("", blocks, row_ends=row_ends(params, begin, end))
+    tally.add("", 1, {loop: 1}, pad_words=params["pad_words"], rows=rows, taps=taps)
+    tally.add("", blocks, inner_runs=inner, row_ends=row_ends(params, begin, end))
     tally.add("border", blocks * border, pixels=1, rows=rows, taps=taps)
-    tally.add(loop, blocks, blocks=1, pixels=pixels)
-    wide, single = quads(params["quad_channels"]), params["channels"] - params["quad_channels"]
-    wide_blocks = ceil_div(params["quad_channels"], params["block"])
-    single_blocks = blocks - params["quad_channels"] // params["block"] if single else 0
-    for width, strips, loops in (("wide", wide, wide_blocks), ("single", single, single_blocks)):
-        tally.add(width, strips, strips=1, rows=rows)
-        tally.add(f"{width}_{'flash' if params['frozen'] else 'ram'}", strips, weights=taps)
-        tally.add(f"{loop}_{width}", pixels, loops=loops)
-        runs = {"runs": 1.0} if nine else run_counts((taps, 1), width=3)
-        tally.add(f"{loop}_{width}", strips * pixels, runs)
+    tally.add("ready" if ready else "collected", blocks, blocks=1)
+    for width, strips, calls, tap_words in (
+        ("wide", quads(in_fours), ceil_div(in_fours, block), 2),
+        ("single", channels - in_fours, (blocks - in_fours // block) * (channels > in_fours), 1),
+    ):
+        if ready:
+            tally.add("ready", strips, strips=1, words=_HEADER_WORDS + tap_words * taps)
+        else:
+            tally.add(width, strips, strips=1, rows=rows, odd=taps % 2)
+            tally.add(f"{width}_{'flash' if params['frozen'] else 'ram'}", strips, weights=taps)
+        prefix, runs = f"{loop}_{width}", border + inner
+        tally.add(prefix, calls, calls=runs, pixels=pixels)
+        tally.add(prefix, strips, strips=runs)
+        sums = {"runs": 1.0} if nine else {**run_counts((taps // 2, 1)), "odd": taps % 2}
+        tally.add(prefix, strips * pixels, sums)
     return dict(tally)
 
 
@@ -51,8 +67,7 @@ KERNELS = {
     kind: Kernel(
         f"depthwise_{kind}",
         f"depthwise_{kind}.c",
-        f"""{WINDOW_FIELDS}; {STRIP_FIELDS}; {fields};
-        uint32_t taps, block, centring{"" if kind == "f32" else "; const int8_t *zeros"}""",
+        f"{WINDOW_FIELDS}; {STRIP_FIELDS}; {fields}; uint32_t taps, block",
         partial(_counts, kind),
         partial(_work, kind),
     )
@@ -85,8 +100,8 @@ def call(own: Parameters, run: Pass, sweep: Sweep) -> Call:
         **run.params,
         "taps": sweep.taps,
     }
-    single_bytes = _STRIP_HEADER_BYTES + 4 * sweep.taps
-    wide_bytes = _STRIP_HEADER_BYTES + (16 if own.floats else 8) * sweep.taps
+    single_bytes = 4 * _HEADER_WORDS + 4 * sweep.taps
+    wide_bytes = 4 * _HEADER_WORDS + (16 if own.floats else 8) * sweep.taps
     quad_bytes = wide_bytes if params["quad_channels"] else 4 * single_bytes
     blocks = ceil_div(quads(sweep.channels), max(_BLOCK_BYTES // quad_bytes, 1))
     per_block = ceil_div(quads(sweep.channels), blocks)
@@ -94,7 +109,12 @@ def call(own: Parameters, run: Pass, sweep: Sweep) -> Call:
     strips = per_block * quad_bytes + (sweep.channels - params["quad_channels"]) % 4 * single_bytes
 
     size, values = own.item_bytes, own.values
-    if run.kind == "s8_gradient" and own.frozen:
+    if run.kind == "s8" and own.frozen:
+        singles = sweep.channels - params["quad_channels"]
+        total = quads(params["quad_channels"]) * wide_bytes + singles * single_bytes
+        content = partial(_ready_strips, own, sweep, params["quad_channels"])
+        values = partial(own.site.constant, f"strips{sweep.name}", total, content)
+    elif run.kind == "s8_gradient" and own.frozen:
         count = own.weights.values.size
         values = partial(own.site.constant, "symmetric", count, lambda: own.symmetric[0])
     operands = {
@@ -102,18 +122,38 @@ def call(own: Parameters, run: Pass, sweep: Sweep) -> Call:
         "x": sweep.source(run.source, source_bytes, sweep.each(1)),
         "y": sweep.result(run.result, result_bytes, sweep.each(1), write=True),
         "weights": reads(values()),
-        "scratch": scratch(4 * params["pad_words"] + 8 * sweep.taps + strips),
+        "scratch": scratch(4 * params["pad_words"] + 8 * sweep.taps + strips + _ODD_TAP_BYTES),
     }
-    if run.kind == "s8":
-        operands["zeros"] = own.per_channel("zeros", lambda: own.zero_point, 1)
-    elif run.kind == "s8_gradient":
-        none = partial(np.zeros, sweep.channels, np.int8)
-        operands["zeros"] = reads(own.site.constant("no_zeros", sweep.channels, none))
     constants = {
         **run.constants,
         **sweep.weight_fields(size),
         "w_channel": sweep.weights.group // sweep.outputs * size,
-        "centring": (-int(run.constants["x_zero"]) & 0xFFFF) * 0x10001,
     }
     constants["w_first"] += size == 2  # The high byte.
     return Call(KERNELS[run.kind], sweep.pixels, params, operands, constants, run.named(sweep.name))
+
+
+def _ready_strips(own: Parameters, sweep: Sweep, in_fours: int) -> Array:
+    """Lay a frozen int8 layer out as firmware/kernels/strips.h has it in scratch."""
+    matrix = sweep.matrix(own.weights.values).reshape(sweep.channels, sweep.taps)
+    centred = matrix.astype(np.int16) - own.zero_point[:, None]
+    biases = -own.x_quant.zero_point * centred.sum(axis=1, dtype=np.int32)
+    scales, even = own.output_scales().view(np.int32), sweep.taps & ~1
+
+    def strips(channels: Array, weights: Array) -> Array:
+        first, lanes = channels[:, :1], (padded(each[channels], 4) for each in (biases, scales))
+        words = np.ascontiguousarray(weights).view(np.int32)
+        parts = first // sweep.outputs, next(lanes), first, next(lanes), words
+        return np.concatenate(parts, axis=1, dtype=np.int32).ravel()
+
+    wide = np.minimum(4 * np.arange(quads(in_fours)), in_fours - 4)[:, None] + np.arange(4)
+    pairs = centred[wide, :even].reshape(len(wide), 4, even // 2, 2).swapaxes(1, 2)
+    odd = centred[wide[:, (0, 2, 1, 3)], even:]
+    flat = (each.reshape(len(wide), math.prod(each.shape[1:])) for each in (pairs, odd))
+    single = np.arange(in_fours, sweep.channels)
+    return np.concatenate(
+        [
+            strips(wide, np.concatenate(list(flat), axis=1)),
+            strips(single[:, None], centred[single].astype(np.int32)),
+        ]
+    )

@@ -11,11 +11,19 @@ from brownout.ops.base import Call, Counts, Kernel, Params, Work
 from brownout.ops.mac.counting import Tally, ceil_div
 from brownout.ops.mac.parameters import Parameters, padded
 from brownout.ops.mac.passes import ITEM_BYTES, PASS_FIELDS, Kind, Pass
-from brownout.ops.mac.sweep import WINDOW_FIELDS, Sweep, inner_pixels, row_ends, window_work
+from brownout.ops.mac.sweep import (
+    WINDOW_FIELDS,
+    Sweep,
+    inner_pixels,
+    inner_runs,
+    row_ends,
+    window_work,
+)
 
 TILE_HEADER_BYTES = 40
 WORDS_PER_LAP = 16
 
+_SHORT_WORDS = 3
 _PANEL_BYTES = 2048
 _SMALL_BLOCK_BYTES, _LARGE_BLOCK_BYTES = 6144, 24_576
 _WORTHWHILE_TILES = 8
@@ -39,25 +47,11 @@ def _counts(kind: Kind, params: Params, begin: int, end: int, target: Target) ->
         tally.add("collected", tiles, tiles=1, rows=params["taps_y"], taps=taps)
         tally.add("flash" if params["frozen"] else "ram", tiles, weights=taps * params["depth"])
 
-    tap_bytes = params["depth"] * source_bytes
     if params["pointwise"]:
-        tally.add("point", blocks, panels=panels, pairs=pairs, words=pairs * quads(tap_bytes))
+        runs = run_counts((quads(params["depth"] * source_bytes), pairs), width=2)
+        tally.add("point", blocks, runs, panels=panels)
     else:
-        way = "staged" if params["stage_words"] else "direct"
-        inner = inner_pixels(params, first, stop)
-        tally.add(way, blocks, panels=panels, row_ends=row_ends(params, first, stop))
-        for place, pixels, runs, run_bytes in (
-            ("inner", inner, params["taps_y"], params["taps_x"] * tap_bytes),
-            ("border", stop - first - inner, taps, tap_bytes),
-        ):
-            prefix, times = f"{way}_{place}", blocks * pixels
-            tally.add(prefix, times, pixels=1, rows=params["taps_y"])
-            if way == "staged":
-                tally.add(prefix, times, runs=runs, words=runs * quads(run_bytes))
-            else:
-                tally.add(prefix, times, run_counts((quads(run_bytes), runs)))
-        if way == "staged":
-            tally.add(way, blocks, run_counts((params["stage_words"], stop - first)))
+        tally.add("", blocks, _window_counts(params, first, stop, source_bytes))
 
     finish = "clamped" if params["clamped"] else "plain"
     tally.add(finish, 1, products=blocks * panels, tiles=tiles * panels, sums=tiles * pairs)
@@ -65,6 +59,33 @@ def _counts(kind: Kind, params: Params, begin: int, end: int, target: Target) ->
     if outputs < 4:
         tally.add("narrow", blocks, panels=panels, pairs=pairs, results=pairs * outputs)
     return dict(tally)
+
+
+def _window_counts(params: Params, first: int, stop: int, source_bytes: int) -> Counts:
+    """Count firmware/kernels/panel.h."""
+    rows, tap_bytes, size = params["taps_y"], params["depth"] * source_bytes, params["panel_pixels"]
+    inner, row_words = inner_pixels(params, first, stop), quads(params["taps_x"] * tap_bytes)
+    way = "staged" if params["stage_words"] else "direct"
+    tally = Tally()
+    tally.add(way, 1, panels=ceil_div(stop - first, size))
+    tally.add("", 1, row_ends=row_ends(params, first, stop))
+    tally.add(f"{way}_inner", 1, calls=inner_runs(params, first, stop, size))
+    for place, pixels, runs, words in (
+        ("inner", inner, rows, row_words),
+        ("border", stop - first - inner, rows * params["taps_x"], quads(tap_bytes)),
+    ):
+        prefix = f"{way}_{place}"
+        if way == "direct":
+            tally.add(prefix, pixels, run_counts((words, runs)), pixels=1, rows=rows)
+        elif place == "inner" and source_bytes == 1 and words <= _SHORT_WORDS:
+            tally.add("short", pixels, pixels=1, rows=rows, words=rows * words)
+        elif place == "border" and words == 1:
+            tally.add("short_border", pixels, pixels=1, rows=rows, taps=runs)
+        else:
+            tally.add(prefix, pixels, pixels=1, rows=rows, runs=runs, words=runs * words)
+    if way == "staged":
+        tally.add(way, 1, run_counts((params["stage_words"], stop - first)))
+    return tally
 
 
 def _work(kind: Kind, params: Params, begin: int, end: int) -> Work:
@@ -98,7 +119,8 @@ def call(own: Parameters, run: Pass, sweep: Sweep) -> Call:
     )
     tile_bytes, pair_bytes = TILE_HEADER_BYTES + 16 * words, 8 * words + 8
     tiles = _tiles_per_block(quads(sweep.outputs), tile_bytes)
-    pairs = max(min(_PANEL_BYTES // pair_bytes, ceil_div(sweep.pixels, 2)), 1)
+    panel_bytes = max(_PANEL_BYTES, tiles * tile_bytes // 3)
+    pairs = max(min(panel_bytes // pair_bytes, ceil_div(sweep.pixels, 2)), 1)
     params |= {
         "groups": sweep.groups,
         "depth": sweep.depth,

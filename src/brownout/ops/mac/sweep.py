@@ -230,23 +230,44 @@ class Geometry(NamedTuple):
             yield Sweep(name, rows, columns, self.groups, depth, outputs, result[1], weights)
 
 
+def _inner_range(params: Params, axis: str, inner: str, count: int) -> range:
+    """Those of `count` results along an axis whose taps are all within the source."""
+    origin, stride = params[f"origin_{axis}"], params[f"stride_{axis}"]
+    return range(max(-(origin // stride), 0), min(-((origin - params[inner]) // stride), count))
+
+
+def _inner_box(params: Params) -> tuple[range, range]:
+    grid = params["columns"]
+    rows = _inner_range(params, "y", "inner_height", params["pixels"] // grid)
+    return rows, _inner_range(params, "x", "inner_width", grid)
+
+
+def _below(items: range, limit: int) -> int:
+    return max(min(items.stop, limit) - items.start, 0)
+
+
 def inner_pixels(params: Params, first: int, stop: int) -> int:
     """Count the results in a range whose window has no tap in the padding."""
-    grid = params["columns"]
-
-    def inside(origin: int, stride: int, inner: int, count: int) -> int:
-        return max(min(-((origin - inner) // stride), count) - max(-(origin // stride), 0), 0)
-
-    down = params["origin_y"], params["stride_y"], params["inner_height"]
-    across = params["origin_x"], params["stride_x"], params["inner_width"]
+    rows, columns = _inner_box(params)
 
     def before(pixel: int) -> int:
-        row, column = divmod(pixel, grid)
-        above = inside(*down, row)
-        this_row = inside(*down, row + 1) - above
-        return above * inside(*across, grid) + this_row * inside(*across, column)
+        row, column = divmod(pixel, params["columns"])
+        return _below(rows, row) * len(columns) + (row in rows) * _below(columns, column)
 
     return before(stop) - before(first)
+
+
+def inner_runs(params: Params, first: int, stop: int, most: int = 0) -> int:
+    """Count the runs of such results. A row ends a run, and so does every `most`-th result."""
+    (rows, columns), grid = _inner_box(params), params["columns"]
+    if not columns:
+        return 0
+    # A run starts at the first inner result of a row, or at a cut after that.
+    low, high = (_below(rows, -((columns.start - pixel) // grid)) for pixel in (first, stop))
+    row, column = np.divmod(np.arange(first, stop, most or stop), grid)
+    within = (row >= rows.start) & (row < rows.stop)
+    cuts = np.count_nonzero(within & (column > columns.start) & (column < columns.stop))
+    return high - low + int(cuts)
 
 
 def row_ends(params: Params, first: int, stop: int) -> int:

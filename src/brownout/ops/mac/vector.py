@@ -13,14 +13,14 @@ from brownout.ops.mac.counting import Tally, ceil_div
 from brownout.ops.mac.parameters import FRACTION, Parameters, padded, with_fraction
 
 _SEGMENT_WORDS = 64
-_QUAD_HEADER_BYTES = 36
+_QUAD_TRAILER_BYTES = 36
 
 
 def _frozen_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
     words, tally = params["words"], Tally()
     whole, rest = divmod(words, _SEGMENT_WORDS)
     runs = run_counts((_SEGMENT_WORDS, whole), (rest, rest > 0), width=16)
-    finish = "clamped" if params["clamped"] else "plain"
+    finish = "long" if words > _SEGMENT_WORDS else "clamped" if params["clamped"] else "plain"
     tally.add("", 1, inputs=words)
     tally.add(finish, 1, calls=1)
     tally.add(finish, end - begin, runs, units=1)
@@ -137,7 +137,7 @@ def forward(own: Parameters) -> list[Call]:
     if own.floats:
         kernel, width, weights, unit_bytes = _F32, 1, own.values(), 4 * source.size
     elif own.frozen:
-        kernel, width, unit_bytes = _FROZEN, 4, _QUAD_HEADER_BYTES + 16 * words
+        kernel, width, unit_bytes = _FROZEN, 4, _QUAD_TRAILER_BYTES + 16 * words
         weights = own.site.constant("quads", quads(own.count) * unit_bytes, lambda: _packed(own))
         params["clamped"] = clamped
     else:
@@ -212,10 +212,10 @@ def _packed(own: Parameters) -> Array:
     centred = words.sum(axis=(1, 2), dtype=np.int64) - zeros.astype(np.int64) * words[0].size
     offsets = -(127 * segments >> 8).sum(axis=1) - own.x_quant.zero_point * centred
     parts = (
+        stored.reshape(count // 4, 4, -1, 4).swapaxes(1, 2),
         padded(own.output_scales(), count),
         offsets.astype(np.int32),
         zeros,
-        stored.reshape(count // 4, 4, -1, 4).swapaxes(1, 2),
     )
     as_bytes = (np.ascontiguousarray(part).view(np.uint8).reshape(count // 4, -1) for part in parts)
     return np.concatenate(list(as_bytes), axis=1)
