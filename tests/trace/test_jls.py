@@ -48,6 +48,12 @@ def test_own_files_keep_windows_and_origin(tmp_path):
         assert {"current", "voltage", "gpi[0]"} <= {s.name for s in reader.signals.values()}
 
 
+def test_very_many_edges_survive_saving(tmp_path):
+    edges_s = np.linspace(1e-3, 5e-3, 100_000)
+    write_jls(replace(trace_of(*pulses()), edges_s=edges_s), tmp_path / "a.jls")
+    np.testing.assert_array_equal(load_trace(tmp_path / "a.jls").edges_s, edges_s)
+
+
 def test_a_hole_survives_saving(tmp_path):
     trace = trace_of(*pulses(), cuts=[150, 160])
     write_jls(replace(trace, blocks=lambda: trace.blocks()[::2]), tmp_path / "a.jls")

@@ -25,6 +25,7 @@ _FILE_HEADER = struct.Struct("<16sQ")  # The magic, then the length; 0 until the
 _CHUNK_HEADER = struct.Struct("<16xB11xI")  # The tag, and a CRC-32C of all before it.
 _END_TAG, _CRC32C = 0xFF, 0x82F63B78
 _NOTES_CHUNK = 0xB0
+_NOTES_BYTES = 1 << 18  # pyjls writes chunks of over 1 MB, but cannot read them.
 _CURRENT, _VOLTAGE, _MARKER = 1, 2, 3
 _MARKER_NAME = "gpi[0]"
 
@@ -96,7 +97,9 @@ def _define(writer: Writer, trace: Trace, first: Block) -> None:
         edges_s=(trace.edges_s - zero_s).tolist(),
         marker_gaps_s=[(start - zero_s, end - zero_s) for start, end in trace.marker_gaps_s],
     )
-    writer.user_data(_NOTES_CHUNK, notes.model_dump_json().encode())
+    text = notes.model_dump_json().encode()
+    for start in range(0, len(text), _NOTES_BYTES):
+        writer.user_data(_NOTES_CHUNK, text[start : start + _NOTES_BYTES])
 
 
 def read_jls(path: StrPath, *, marker: str | None = None, voltage_v: float | None = None) -> Trace:
@@ -225,10 +228,10 @@ def _edges(reader: Reader, signal: Any) -> tuple[Times, bool]:
 
 
 def _notes(reader: Reader, where: str) -> _Notes | None:
-    chunks: dict[int, object] = {}
-    reader.user_data(chunks.__setitem__)
-    data = chunks.get(_NOTES_CHUNK)
-    if not isinstance(data, bytes) or b'"brownout_trace"' not in data:
+    chunks: list[tuple[int, object]] = []
+    reader.user_data(lambda kind, value: chunks.append((kind, value)))
+    data = b"".join(part for kind, part in chunks if kind == _NOTES_CHUNK and type(part) is bytes)
+    if b'"brownout_trace"' not in data:
         return None
     try:
         return _Notes.model_validate_json(data)
