@@ -26,7 +26,7 @@ class Autoencoder(nn.Module):
     def __init__(self):
         super().__init__()
         self.encoder = nn.Sequential(nn.Conv1d(2, 6, 5, padding="same"), nn.ReLU(), nn.MaxPool1d(4))
-        self.code = nn.Sequential(nn.Linear(48, 4), nn.Dropout(), nn.Linear(4, 48), nn.ReLU())
+        self.middle = nn.Sequential(nn.Linear(48, 4), nn.Dropout(), nn.Linear(4, 48), nn.ReLU())
         self.decoder = nn.Sequential(
             nn.Upsample(scale_factor=2),
             nn.ConvTranspose1d(6, 4, 3, stride=2, padding=1, output_padding=1),
@@ -37,7 +37,7 @@ class Autoencoder(nn.Module):
 
     def forward(self, x):
         x = self.encoder(x)
-        return self.decoder(self.code(x.view(x.size(0), -1)).view(x.shape[0], 6, -1))
+        return self.decoder(self.middle(x.view(x.size(0), -1)).view(x.shape[0], 6, -1))
 
 
 class UNet(nn.Module):
