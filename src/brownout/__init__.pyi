@@ -1,6 +1,7 @@
 from .bench.bench import Bench as Bench
 from .bench.bench import open_bench as open_bench
 from .bench.cuts import PowerCuts as PowerCuts
+from .bench.learner import Learner as Learner
 from .bench.ledger import Records as Records
 from .bench.results import Measurement as Measurement
 from .bench.results import Run as Run
@@ -52,6 +53,7 @@ from .trace import Trace as Trace
 from .trace import find_windows as find_windows
 from .trace.load import load_trace as load_trace
 from .workflows.estimate import estimate as estimate
+from .workflows.learn import learn as learn
 from .workflows.measure import run_campaigns as run_campaigns
 from .workflows.run import Outcome as Outcome
 from .workflows.run import run_network as run_network
