@@ -33,7 +33,7 @@ def test_examples_run_in_an_empty_folder(page, tmp_path):
     has_tests = any(
         getattr(node, "name", "").startswith("test_") for node in ast.parse(source).body
     )
-    runner = ["-m", "pytest", "--hil-bench=virtual"] if has_tests else []
+    runner = ["-m", "pytest", "--assert=plain", "--hil-bench=virtual"] if has_tests else []
     done = subprocess.run(
         [sys.executable, *runner, script.name], cwd=tmp_path, capture_output=True, text=True
     )

@@ -39,7 +39,7 @@ def test_a_file_is_measured_step_by_step_and_labelled_virtual(virtual, tmp_path)
 
 
 def test_the_energy_of_a_step_is_what_the_board_drew_in_it(virtual):
-    run = virtual.measure(pooling(2048), numerics=False)
+    run = virtual.measure(pooling(4096), numerics=False)
     windows = virtual.board.windows[-3 * len(run.steps) :: 3]
     for step, window in zip(run.steps, windows, strict=True):
         # The emulator's figure holds the 60 cycles or so in which the harness drives the marker.

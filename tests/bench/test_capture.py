@@ -84,5 +84,5 @@ def test_a_steps_energy_does_not_depend_on_how_often_it_repeats_in_a_window():
     plan = make_plan(pooling())
     jobs = [Job.step(0, plan.steps[0], repeats, WINDOWS) for repeats in (1, 50)]
     with open_bench("virtual") as bench:
-        once, often = time_jobs(bench.rig, Session(bench.board, build_image([plan])), jobs, jobs[0])
+        once, often = time_jobs(bench.rig, Session(bench.board, build_image([plan])), jobs)
     assert once.energy_j == pytest.approx(often.energy_j, rel=0.003)

@@ -39,6 +39,8 @@ def test_saving_some_tests_keeps_the_others(tmp_path):
     [
         "",
         "[]",
+        '{"format": 1, "measurements": {"a": '
+        '{"source": "", "energy_j": 1, "peak_j": 1, "duration_s": 1}}}',
         '{"format": 2, "measurements": {}}',
         '{"format": 1, "measurements": {"a": {"energy_j": 1}}}',
         '{"format": 1, "measurements": {"a": '

@@ -28,11 +28,13 @@ LEAST_WINDOW_S = 200e-6
 JOBS_A_CAPTURE = 29
 """This bounds what a rejected capture wastes."""
 
+_LEAST_CYCLES = LEAST_WINDOW_S * CLOCK_HZ
 _CLOCK_TOLERANCE = 0.1  # The internal RC oscillator may be 8 % off.
 _WINDOW_TOLERANCE = 0.01
 _EDGE_SLACK_S = 3e-6
 
-_TARE = tuple(Job(Probe.COPY, (0, 0, 0), repeats, WINDOWS) for repeats in (8, 32))
+_IDLE = Job(Probe.COPY, (0, 0, 0), repeats=8)
+_TARE = tuple(replace(_IDLE, repeats=repeats, windows=WINDOWS) for repeats in (8, 32))
 """The harness adds some 40 nJ to each window: it drives the marker, and its waking and going to
 sleep leak in through the meter's lag. An empty window would pass for a glitch, so two lengths of
 one idle job tell how much to take off."""
@@ -53,28 +55,21 @@ class Cost(NamedTuple):
     core_cycles: int | None
 
 
-def time_steps(rig: Rig, session: Session, steps: Sequence[tuple[int, Step]]) -> list[Cost]:
-    """Return the cost of steps of the selected plan, each given with its index there.
+def step_jobs(session: Session, indices: Sequence[int]) -> list[Job]:
+    """Return the jobs that time these steps of the selected plan. This spoils the arena.
 
-    One that proves short is measured again, with enough repeats to fill its windows.
+    Steps that may be short are run once without the meter, to learn how many runs fill a window.
     """
-    if not steps:
-        return []
-    index, first = steps[0]
-    warm_up = _step_job(index, first.slice(first.begin, min(first.begin + 1, first.end)), 1)
-    jobs = [_step_job(index, step, WINDOWS) for index, step in steps]
-    costs = time_jobs(rig, session, jobs, warm_up)
-    again = {
-        at: replace(job, repeats=math.ceil(LEAST_WINDOW_S / cost.duration_s))
-        for at, (job, cost) in enumerate(zip(jobs, costs, strict=True))
-        if cost.duration_s * job.repeats < LEAST_WINDOW_S
+    steps = {at: session.plan.steps[at] for at in indices}
+    short = [at for at, step in steps.items() if _may_be_short(step)]
+    counted = session.time([Job.step(at, steps[at]) for at in short])
+    repeats = {
+        at: math.ceil(_LEAST_CYCLES / max(n, 1)) for at, (n,) in zip(short, counted, strict=True)
     }
-    for at, cost in zip(again, time_jobs(rig, session, [*again.values()], warm_up), strict=True):
-        costs[at] = cost
-    return costs
+    return [Job.step(at, step, repeats.get(at, 1), WINDOWS) for at, step in steps.items()]
 
 
-def time_jobs(rig: Rig, session: Session, jobs: Sequence[Job], warm_up: Job) -> list[Cost]:
+def time_jobs(rig: Rig, session: Session, jobs: Sequence[Job], warm_up: Job = _IDLE) -> list[Cost]:
     """Return the cost of each job. Each capture starts with `warm_up`, which is left out."""
     costs = []
     for at in range(0, len(jobs), JOBS_A_CAPTURE):
@@ -106,10 +101,10 @@ def persist(attempt: Callable[[], Result]) -> Result:
     raise BenchError(f"{ATTEMPTS} captures in a row were rejected. In the last, {reason}")
 
 
-def _step_job(index: int, step: Step, windows: int) -> Job:
-    # A single run of a tiny step could pass for a glitch on the marker.
+def _may_be_short(step: Step) -> bool:
+    """At best the CPU does two MACs a cycle, or moves a word."""
     work = ops.kernels()[step.kernel].work(step.params, step.begin, step.end)
-    return Job.step(index, step, 1 if work.macs + work.io_bits / 8 > 2000 else 8, windows)
+    return max(work.macs / 2, work.io_bits / 32) < _LEAST_CYCLES
 
 
 def _time_once(rig: Rig, session: Session, wanted: Sequence[Job], warm_up: Job) -> list[Cost]:

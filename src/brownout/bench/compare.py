@@ -25,6 +25,8 @@ class Figures:
     duration_s: float
 
     def __post_init__(self) -> None:
+        if self.source not in ("virtual", "hardware"):
+            raise ValueError(f"a source is virtual or hardware, not {self.source!r}")
         if not all(0 < value < float("inf") for value in (self.energy_j, self.peak_j)):
             raise ValueError("energies must be above 0 and finite")
 

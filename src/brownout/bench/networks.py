@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from brownout.abi.control import CONTROL, STATUS
-from brownout.bench.capture import time_steps
+from brownout.bench.capture import step_jobs, time_jobs
 from brownout.bench.protocols import Rig
 from brownout.bench.results import Run, StepCost
 from brownout.bench.session import Session
@@ -58,9 +58,13 @@ def measure_network(
     computed = _compute(session, workload) if numerics else None
     # Soft float is quicker on zeros and NaNs, so without an FPU a step needs its true input.
     timed = chosen if plan.target.fpu or not chosen else range(chosen[-1] + 1)
+    costs = []
     if timed:
         _begin(session, workload, least_label=0)
-    costs = time_steps(rig, session, [(at, plan.steps[at]) for at in timed])
+        jobs = step_jobs(session, timed)
+        if not plan.target.fpu:
+            _begin(session, workload, least_label=0)
+        costs = time_jobs(rig, session, jobs)
     found = dict(zip(timed, costs, strict=True))
     pairs = [(plan.steps[at], found[at]._asdict()) for at in chosen]
     return Run(
