@@ -89,17 +89,37 @@ void bo_copy_f32(const bo_copy_f32_desc *d, uint32_t begin, uint32_t end) {
     });
 }
 
-void bo_saturation(const bo_saturation_desc *d, uint32_t begin, uint32_t end) {
+/* Where this sample's stretch starts. Multiples of the golden ratio spread evenly. */
+BO_INLINE uint32_t stretch(const bo_control *control, uint32_t starts) {
+    return (uint32_t)((uint64_t)(control->sample * 0x9E3779B9u) * starts >> 32);
+}
+
+BO_INLINE void count_saturated(bo_control *control, uint32_t saturated, uint32_t watched) {
+    uint32_t observed = control->observed + watched, halve = observed >> 31;
+    control->saturated = (control->saturated + saturated) >> halve;
+    control->observed = observed >> halve;
+}
+
+void bo_saturation_s8(const bo_saturation_s8_desc *d, uint32_t begin, uint32_t end) {
     (void)begin, (void)end;
-    bo_control *control = d->control;
-    /* Multiples of the golden ratio spread evenly over the tensor. */
-    const int8_t *value = d->value + ((uint64_t)(control->sample * 0x9E3779B9u) * d->starts >> 32);
-    int32_t low = d->low, high = d->high;
-    uint32_t saturated = control->saturated, observed = control->observed + d->watched;
+    const int8_t *value = d->value + stretch(d->control, d->starts);
+    int32_t lowest = d->low + 1, highest = d->high - 1;
+    uint32_t saturated = 0;
     BO_TIMES(d->watched, {
         int32_t level = *value++;
-        saturated += (uint32_t)((level - low - 1) | (high - level - 1)) >> 31;
+        saturated += (uint32_t)((level - lowest) | (highest - level)) >> 31;
     });
-    control->saturated = saturated >> (observed >> 31);
-    control->observed = observed >> (observed >> 31);
+    count_saturated(d->control, saturated, d->watched);
+}
+
+void bo_saturation_f32(const bo_saturation_f32_desc *d, uint32_t begin, uint32_t end) {
+    (void)begin, (void)end;
+    const float *value = d->value + stretch(d->control, d->starts);
+    float low = d->low, high = d->high;
+    uint32_t saturated = 0;
+    BO_TIMES(d->watched, {
+        saturated += (bo_bits(*value - low) | bo_bits(high - *value)) >> 31;
+        value++;
+    });
+    count_saturated(d->control, saturated, d->watched);
 }

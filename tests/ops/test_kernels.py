@@ -3,7 +3,6 @@
 BROWNOUT_TEST_EFFORT=5 draws five times as many, which is worth it after changing a kernel.
 """
 
-import os
 from collections import defaultdict
 from functools import cache
 from itertools import pairwise
@@ -18,13 +17,13 @@ from brownout.device import Target
 from brownout.ops import training
 from brownout.plan import Classifier, Detector, Training, make_plan
 from brownout.strategies import KINDS, RELU, Recipe, examples, layers, random_inputs
+from tests.support.effort import EFFORT
 from tests.support.kernels import Rig
 
 TARGETS = {"dsp": Target(), "plain": Target(dsp=False), "soft_float": Target(fpu=False)}
 GROUPS = (*KINDS, "losses", "heads")
 DRAWS = {"conv": 14, "conv_transpose": 6, "dense": 6, "resize": 8, "pad": 6, "concat": 4}
 SHARED = tuple(kernel.name for kernel in training.KERNELS)
-EFFORT = int(os.environ.get("BROWNOUT_TEST_EFFORT", "1"))
 STACK_BYTES = 4096
 RAM_END = 0x2000_0000 + Target().ram_bytes
 
@@ -70,6 +69,8 @@ def _loss_cases():
     ):
         fork = Recipe((rows, depth), dtype).then("batch_norm", clamp=RELU).then("batch_norm")
         graph = fork.then("add", 1, 2).graph()
+        if dtype == "float32":
+            yield fork.then("quantize", dtype="int8").graph(), {"training": Training()}
         for loss, targets in (("mse", ("input", "label")), ("cross_entropy", ("given", "label"))):
             for target in targets:
                 yield graph, {"training": Training(loss=loss, target=target)}

@@ -67,6 +67,11 @@ class Rig:
     def arena(self, data):
         self.board.write_memory(self.base, data.tobytes())
 
+    @property
+    def state(self):
+        """All that has been learned, but for the control block."""
+        return self.arena[CONTROL.size_bytes : self.plan.state_bytes].tobytes()
+
     def read(self, buffer):
         return self.board.read_memory(self.base + self.plan.addresses[buffer], buffer.size_bytes)
 
@@ -120,9 +125,8 @@ class Rig:
             for tensor in (graph.input, *(layer.output for layer in graph.layers))
             if (data := final.get(plan.values[tensor.name]))
         }
-        state = self.arena[CONTROL.size_bytes : plan.state_bytes].tobytes()
         return Outcome(
-            plan, values, errors, windows, self.control(), state, plan.learned(self.read)
+            plan, values, errors, windows, self.control(), self.state, plan.learned(self.read)
         )
 
 

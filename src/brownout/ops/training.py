@@ -83,14 +83,17 @@ COPY = uniform_kernel(
     macs=0,
     bits=256,
 )
-SATURATION = Kernel(
-    "saturation",
-    _SOURCE,
-    "const int8_t *value; bo_control *control; uint32_t watched, starts; int32_t low, high",
-    lambda params, begin, end, target: {"watched": params["watched"]},
-    lambda params, begin, end: Work(0, 8 * params["watched"]),
-)
-KERNELS = (GUARD, MSE, CROSS_ENTROPY, *MASK.values(), ACCUMULATE, COPY, SATURATION)
+SATURATION = {
+    kind: Kernel(
+        f"saturation_{kind}",
+        _SOURCE,
+        f"const {item} *value; bo_control *control; uint32_t watched, starts; {bound} low, high",
+        lambda params, begin, end, target: {"watched": params["watched"]},
+        lambda params, begin, end: Work(0, 8 * params["watched"]),
+    )
+    for kind, item, bound in (("s8", "int8_t", "int32_t"), ("f32", "float", "float"))
+}
+KERNELS = (GUARD, MSE, CROSS_ENTROPY, *MASK.values(), ACCUMULATE, COPY, *SATURATION.values())
 
 
 def guard(buffer: Buffer, count: int, control: Buffer) -> Call:
@@ -170,16 +173,26 @@ def copy(source: Buffer, copied: Buffer, count: int) -> Call:
 
 
 def saturation(tensor: Tensor, clamp: tuple[float, float], value: Buffer, control: Buffer) -> Call:
-    """Count int8 values at an end of the range that is no bound of the clamp.
-
-    Each sample looks at one short stretch, whose place follows from the sample's number.
-    """
+    """Count int8 values at an end of the range that is no bound of the clamp."""
     low, high = _clamp_levels(tensor, clamp)
+    ends = -128 if low < -128 else -129, 127 if high > 127 else 128
+    return _watch(tensor, value, control, *ends)
+
+
+def overflow(
+    source: Tensor, result: Tensor, clamp: tuple[float, float], value: Buffer, control: Buffer
+) -> Call:
+    """Count the floats of `source` that `result` cannot hold, unless the clamp takes them anyway."""
+    quant = quant_of(result)
+    low, high = ((level - quant.zero_point) * quant.scale for level in (-128.5, 127.5))
+    ends = low if low > clamp[0] else -np.inf, high if high < clamp[1] else np.inf
+    return _watch(source, value, control, *ends)
+
+
+def _watch(tensor: Tensor, value: Buffer, control: Buffer, low: float, high: float) -> Call:
+    """Each sample looks at one short stretch, whose place follows from the sample's number."""
     watched = min(tensor.size, _WATCHED)
-    constants = {
-        "starts": tensor.size - watched + 1,
-        "low": -128 if low < -128 else -129,
-        "high": 127 if high > 127 else 128,
-    }
+    constants = {"starts": tensor.size - watched + 1, "low": low, "high": high}
     operands = {"value": reads(value), "control": updates(control)}
-    return Call(SATURATION, 1, {"watched": watched}, operands, constants, role="saturation")
+    kernel = SATURATION[suffix(tensor)]
+    return Call(kernel, 1, {"watched": watched}, operands, constants, role="saturation")

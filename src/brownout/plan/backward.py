@@ -57,11 +57,8 @@ def backward_steps(sites: Sequence[LayerSite], logistic: Layer | None = None) ->
 
 def _calls(site: LayerSite, *, passes: bool) -> Iterator[Call]:
     layer, operator = site.layer, operators()[site.layer.kind]
-    output, value = layer.output, site.value(layer.output)
-    if output.quant and layer.weights:
-        yield kernels.saturation(output, layer.clamp, value, site.control)
     if layer.clamp != NO_CLAMP:
-        yield kernels.mask(output, layer.clamp, value, site.error())
+        yield kernels.mask(layer.output, layer.clamp, site.value(layer.output), site.error())
     if passes or operator.is_view(layer):
         site.pass_error(0)
     else:

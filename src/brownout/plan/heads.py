@@ -1,11 +1,10 @@
 """The online heads that a frozen network can carry."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
 from brownout.errors import InputError
-from brownout.plan.training import check_options
+from brownout.plan.training import LARGEST, check_options
 
 THRESHOLD_KEY = "brownout.threshold"
 """The metadata that gives a network's own threshold on the reconstruction error."""
@@ -45,10 +44,10 @@ class Detector:
                 "tune must be replace, add or none",
                 self.tune,
             ),
-            (0 <= rate < math.inf, "the learning rate must be finite and not negative", rate),
+            (0 <= rate < LARGEST, "the learning rate must be finite and not negative", rate),
             (rate <= 1 or not self.normalised, "a normalised rate must be at most 1", rate),
             (
-                threshold is None or 0 <= threshold < 1e38,
+                threshold is None or 0 <= threshold < LARGEST,
                 "the threshold must be finite and not negative",
                 threshold,
             ),

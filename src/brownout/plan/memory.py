@@ -1,9 +1,14 @@
 """Places buffers in one arena, so that those never needed together share their bytes."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 from brownout.ir import Buffer, Step
+
+_SLACK_BYTES = 2048
+"""An arena this near to the least possible is not worth the time of another try."""
 
 
 @dataclass(eq=False)
@@ -26,7 +31,9 @@ def place(
 ) -> dict[Buffer, int]:
     """Give each tensor and scratch buffer an address from `start` on.
 
-    `inputs` are filled before the first step, and `outputs` are read after the last.
+    `inputs` are filled before the first step, and `outputs` are read after the last. The best
+    packing is hard to find, so buffers go into the lowest gap in several orders: the largest
+    first, those of the busiest step first, and those that take most room for longest first.
     """
     stays: dict[Buffer, _Stay] = {}
 
@@ -44,14 +51,48 @@ def place(
     for buffer in outputs:
         use(buffer, len(steps) + 1)
 
-    present: list[list[_Stay]] = [[] for _ in range(len(steps) + 2)]
-    for chain in sorted(_chains(steps, stays), key=lambda chain: -max(s.size for s in chain)):
+    chains = _chains(steps, stays)
+    loads = _loads(chains, len(steps) + 2)
+    orders: tuple[Callable[[list[_Stay]], tuple[int, ...]], ...] = (
+        lambda chain: (-max(stay.size for stay in chain),),
+        lambda chain: (
+            -max(loads[chain[0].first : chain[-1].last + 1]),
+            chain[0].first - chain[-1].last,
+        ),
+        lambda chain: (-sum(stay.size * (stay.last - stay.first + 1) for stay in chain),),
+    )
+    least, best = math.inf, {}
+    for order in orders:
+        _pack(sorted(chains, key=order), len(loads))
+        if (size := max(stay.address + stay.size for stay in stays.values())) < least:
+            least, best = size, {buffer: start + stay.address for buffer, stay in stays.items()}
+        if least - max(loads) <= _SLACK_BYTES:
+            break
+    return best
+
+
+def _loads(chains: list[list[_Stay]], moments: int) -> list[int]:
+    """The bytes in use during each step. No arena is smaller than the largest of them."""
+    changes = [0] * (moments + 1)
+    for chain in chains:
+        for stay in chain:
+            changes[stay.first] += stay.size
+            changes[stay.last + 1] -= stay.size
+        for old, new in pairwise(chain):
+            shared = min(old.size, new.size)
+            changes[new.first] -= shared
+            changes[new.first + 1] += shared
+    return list(accumulate(changes[:moments]))
+
+
+def _pack(chains: list[list[_Stay]], moments: int) -> None:
+    present: list[list[_Stay]] = [[] for _ in range(moments)]
+    for chain in chains:
         address = _lowest_gap(chain, present)
         for stay in chain:
             stay.address = address
             for neighbours in present[stay.first : stay.last + 1]:
                 neighbours.append(stay)
-    return {buffer: start + stay.address for buffer, stay in stays.items()}
 
 
 def _chains(steps: Sequence[Step], stays: dict[Buffer, _Stay]) -> list[list[_Stay]]:

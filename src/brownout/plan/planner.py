@@ -1,7 +1,7 @@
 """Lays a network out as steps over buffers."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from brownout.errors import InputError
 from brownout.ir import Buffer, Graph, Step
 from brownout.ops import operators
 from brownout.ops import training as kernels
-from brownout.ops.base import Learns
+from brownout.ops.base import Call, Learns
 from brownout.plan import backward, memory, online
 from brownout.plan.anatomy import final_layer, reconstruction
 from brownout.plan.headroom import with_headroom
@@ -52,7 +52,7 @@ def make_plan(
     sample = tensor_buffer(graph.input)
     buffers = Buffers(_control(graph, training, head), {graph.input.name: sample})
     sites = _sites(graph, target, training, learners, buffers)
-    steps = list(_forward_steps(sites))
+    steps = list(_forward_steps(sites, watched=bool(training or head)))
     given = None
     if training and training.target == "given":
         given = Buffer("targets", 4 * graph.output.size, "tensor")
@@ -145,14 +145,26 @@ def _sites(
     ]
 
 
-def _forward_steps(sites: Iterable[LayerSite]) -> Iterator[Step]:
+def _forward_steps(sites: Iterable[LayerSite], *, watched: bool) -> Iterator[Step]:
     for site in sites:
         layer, operator = site.layer, operators()[site.layer.kind]
         if operator.is_view(layer):
             site.buffers.values[layer.output.name] = site.value(layer.inputs[0])
         else:
-            for call in operator.forward(layer, site):
+            calls = operator.forward(layer, site)
+            for call in _with_saturation(site, calls) if watched else calls:
                 yield call.step(layer.name, layer.op, backward=False)
+
+
+def _with_saturation(site: LayerSite, calls: Sequence[Call]) -> Sequence[Call]:
+    """Count saturation where floats become 8 bits, and after each int8 layer with weights."""
+    layer, control = site.layer, site.control
+    source, result = layer.inputs[0], layer.output
+    if result.quant and layer.weights:
+        return [*calls, kernels.saturation(result, layer.clamp, site.value(result), control)]
+    if result.quant and source.dtype == "float32":
+        return [kernels.overflow(source, result, layer.clamp, site.value(source), control), *calls]
+    return calls
 
 
 def _guard(buffer: Buffer, control: Buffer) -> Step:

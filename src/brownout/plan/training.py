@@ -1,6 +1,5 @@
 """What a network learns on the device, and from what."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +7,9 @@ from brownout.errors import InputError
 from brownout.ir import Graph
 from brownout.ops.base import Learns
 from brownout.plan.anatomy import trainable_layers
+
+LARGEST = 1e38
+"""Rates and thresholds are float32 on the device."""
 
 
 def check_options(subject: str, *rules: tuple[bool, str, object]) -> None:
@@ -40,7 +42,7 @@ class Training:
         check_options(
             "training",
             (self.loss in ("mse", "cross_entropy"), "loss must be mse or cross_entropy", self.loss),
-            (0 <= rate < math.inf, "the learning rate must be finite and not negative", rate),
+            (0 <= rate < LARGEST, "the learning rate must be finite and not negative", rate),
             (
                 layers >= 1 if isinstance(layers, int) else len(layers) > 0,
                 "at least one layer must learn",

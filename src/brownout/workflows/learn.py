@@ -60,7 +60,8 @@ def learn(
 
     A detector takes `samples` windows as a new `baseline`, and is then shown the `faulty`
     recordings. A classifier gets `samples` of each class, class after class or `block` at a time.
-    `bench` is as for `open_bench`. With `out`, the plots, the figures and the networks are written to that folder.
+    `bench` is as for `open_bench`. With `out`, the plot, the figures and the networks are
+    written to that folder.
     """
     paths = [data] if isinstance(data, str) or not isinstance(data, Sequence) else list(data)
     _check(paths, model is not None, factory, window, pca, samples, block)
