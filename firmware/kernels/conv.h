@@ -3,16 +3,18 @@
  * A block of output channels is widened into scratch once. The windows then pass through a small
  * panel.
  *
- * The including file defines `desc`, SOURCE_BYTES, RESULT_BYTES and the two functions below. */
+ * The including file defines `desc`, SOURCE_BYTES, RESULT_BYTES and the three functions below.
+ * Lane `i` of a tile is the channel `channel + (i & lanes)`. */
 #include "panel.h"
 #include "tile.h"
 
-BO_INLINE void describe_tile(const desc *d, tile_header *tile, uint32_t channel);
-BO_INLINE void run_product(const desc *d, product *p);
+BO_INLINE void describe_tile(const desc *d, tile_header *tile, uint32_t channel, uint32_t lanes);
+BO_INLINE void describe_product(const desc *d, product *p);
+BO_INLINE void run_tiles(const desc *d, const product *p);
 
 #if SOURCE_BYTES < 4
 /* Frozen weights come in the tile's order: a word of zero points, then words of four weights. */
-APART const bo_word *widen_tile(const desc *d, const bo_word *packed, bo_word *tile) {
+APART void widen_tile(const desc *d, const bo_word *packed, bo_word *tile) {
     uint32_t zero_points = *packed++, offsets[4];
     BO_UNROLLED(i, 4) offsets[i] = bo_centring(bo_lane(zero_points, i));
     BO_TIMES(d->words / 2, {
@@ -26,14 +28,13 @@ APART const bo_word *widen_tile(const desc *d, const bo_word *packed, bo_word *t
         packed += 4;
         tile += 8;
     });
-    return packed;
 }
 #endif
 
 /* Any other weights are collected one by one. Widening pairs bytes 0 and 2, then 1 and 3. */
-APART void collect_tile(const desc *d, uintptr_t first, bo_word *tile) {
+APART void collect_tile(const desc *d, uintptr_t first, uint32_t mask, bo_word *tile) {
     uint32_t lanes[4], k = 0, depth = d->depth, along = d->w_input;
-    BO_UNROLLED(i, 4) lanes[i] = (uint32_t)bo_min(i, (int32_t)d->outputs - 1) * d->w_output;
+    BO_UNROLLED(i, 4) lanes[i] = ((uint32_t)i & mask) * d->w_output;
     if (SOURCE_BYTES < 4)
         BO_UNROLLED(i, 8) tile[4 * d->words - 8 + (uint32_t)i] = 0;
     EACH_WEIGHT(d, first, {
@@ -57,37 +58,24 @@ APART void collect_tile(const desc *d, uintptr_t first, bo_word *tile) {
     });
 }
 
-/* A tile has four results, so with fewer channels they go through scratch after the panel. */
-APART void run_narrow_product(const desc *d, product *p) {
-    bo_word *addresses = (bo_word *)p->panel + 2 * d->words, *spare = (bo_word *)p->panel_end;
-    do {
-        BO_UNROLLED(i, 2) {
-            spare[0] = addresses[1 - i];
-            addresses[1 - i] = (uintptr_t)(spare + 1);
-            spare += 1 + RESULT_BYTES;
-        }
-        addresses += 2 * d->words + 2;
-    } while (addresses < (bo_word *)p->panel_end);
-    run_product(d, p);
-    const bo_word *kept = p->panel_end;
-    do {
-        uint8_t *y = (uint8_t *)*kept;
-        const uint8_t *result = (const uint8_t *)(kept + 1);
-        BO_TIMES(d->outputs, {
-            __builtin_memcpy(y, result, RESULT_BYTES);
-            y += RESULT_BYTES;
-            result += RESULT_BYTES;
-        });
-        kept += 1 + RESULT_BYTES;
-    } while (kept != spare);
+APART void run_halves(const desc *d, const product *p) {
+    uint32_t apart = (d->outputs > 1) * RESULT_BYTES;
+    if (SOURCE_BYTES != 2 && d->clamped)
+        multiply_halves(p, apart, RESULT_BYTES == 1, 1);
+    else
+        multiply_halves(p, apart, RESULT_BYTES == 1, 0);
 }
 
-BO_INLINE void run_block(const desc *d, product *p, uint32_t group, uint32_t pixel, uint32_t stop) {
+/* The block's whole tiles are those of `whole`, and its half tiles follow them. */
+BO_INLINE void run_block(const desc *d, product *whole, const void *block_end, uint32_t group,
+                         uint32_t pixel, uint32_t stop) {
     const uint8_t *x = (const uint8_t *)d->x + group * d->depth * SOURCE_BYTES;
     uintptr_t y = (uintptr_t)d->y + group * d->outputs * RESULT_BYTES;
-    bo_word *panel = (bo_word *)p->block_end;
+    bo_word *panel = (bo_word *)block_end;
     cursor at = cursor_at(d, pixel);
-    p->panel = panel;
+    whole->panel = panel;
+    product halves = *whole;
+    halves.block = whole->block_end, halves.block_end = block_end;
     do {
         uint32_t pixels = (uint32_t)bo_min((int32_t)(stop - pixel), (int32_t)d->panel_pixels);
         if (d->pointwise)
@@ -95,13 +83,35 @@ BO_INLINE void run_block(const desc *d, product *p, uint32_t group, uint32_t pix
                           panel, pixels);
         else
             gather_windows(d, x, y, &at, panel, pixels);
-        p->panel_end = panel + (pixels + 1) / 2 * (2 * d->words + 2);
-        if (d->outputs < 4)
-            run_narrow_product(d, p);
-        else
-            run_product(d, p);
+        whole->panel_end = halves.panel_end = panel + (pixels + 1) / 2 * (2 * d->words + 2);
+        if (whole->block != whole->block_end)
+            run_tiles(d, whole);
+        if (halves.block != block_end)
+            run_halves(d, &halves);
         pixel += pixels;
     } while (pixel != stop);
+}
+
+/* Fills the tile with this index in its group. One that is not full overlaps the one before. */
+APART tile_header *fill_tile(const desc *d, tile_header *tile, uint32_t group, uint32_t index) {
+    uint32_t whole = d->whole_tiles, outputs = d->outputs;
+    uint32_t mask = bo_if_below(index, whole, 3, outputs > 1);
+    uint32_t wanted = 2 * (index + (uint32_t)bo_min((int32_t)index, (int32_t)whole));
+    uint32_t channel = (uint32_t)bo_min((int32_t)wanted, (int32_t)(outputs - 1 - mask));
+    bo_word *words = (bo_word *)(tile + 1);
+    describe_tile(d, tile, group * outputs + channel, mask);
+    tile->offset = channel * RESULT_BYTES;
+    tile->end = words + 4 * d->words;
+#if SOURCE_BYTES < 4
+    if (d->frozen)
+        widen_tile(d, (const bo_word *)d->weights + (group * d->tiles + index) * (1 + 2 * d->words),
+                   words);
+    else
+#endif
+        collect_tile(
+            d, (uintptr_t)d->weights + d->w_first + group * d->w_group + channel * d->w_output,
+            mask, words);
+    return (tile_header *)tile->end;
 }
 
 /* The descriptor is read over and over, so it is copied out of flash first. */
@@ -109,37 +119,22 @@ BO_INLINE void convolve(const desc *in_flash, uint32_t begin, uint32_t end) {
     desc copy = *in_flash;
     const desc *d = &copy;
     product p;
+    describe_product(d, &p);
     p.block = fill_padding(d) + d->stage_words + 1;
     p.words = d->words;
-    const bo_word *packed = d->weights;
     uint32_t stop = (uint32_t)bo_min((int32_t)(2 * end), (int32_t)d->pixels), group = 0;
     do {
-        uint32_t next = 0;
+        uint32_t index = 0;
         do {
             tile_header *tile = (tile_header *)p.block;
-            uint32_t last = (uint32_t)bo_min((int32_t)(next + d->block), (int32_t)d->outputs);
-            do {
-                /* A last tile that is not full overlaps the one before. */
-                uint32_t channel =
-                    (uint32_t)bo_max(bo_min((int32_t)next, (int32_t)d->outputs - 4), 0);
-                bo_word *words = (bo_word *)(tile + 1);
-                describe_tile(d, tile, group * d->outputs + channel);
-                tile->offset = channel * RESULT_BYTES;
-                tile->end = words + 4 * d->words;
-#if SOURCE_BYTES < 4
-                if (d->frozen)
-                    packed = widen_tile(d, packed, words);
-                else
-#endif
-                    collect_tile(d,
-                                 (uintptr_t)packed + d->w_first + group * d->w_group +
-                                     channel * d->w_output,
-                                 words);
-                tile = (tile_header *)tile->end;
-                next += 4;
-            } while (next < last);
+            uint32_t last = (uint32_t)bo_min((int32_t)(index + d->block), (int32_t)d->tiles);
             p.block_end = tile;
-            run_block(d, &p, group, 2 * begin, stop);
-        } while (next < d->outputs);
+            do {
+                tile = fill_tile(d, tile, group, index);
+                p.block_end = (void *)bo_if_below(index, d->whole_tiles, (uintptr_t)tile,
+                                                  (uintptr_t)p.block_end);
+            } while (++index != last);
+            run_block(d, &p, tile, group, 2 * begin, stop);
+        } while (index != d->tiles);
     } while (++group != d->groups);
 }

@@ -7,17 +7,16 @@ typedef bo_conv_f32_desc desc;
 #define BO_FLOAT_TILE
 #include "conv.h"
 
-BO_INLINE void describe_tile(const desc *d, tile_header *tile, uint32_t channel) {
-    BO_UNROLLED(i, 4) tile->biases[i] = d->biases[channel * d->bias_step + (uint32_t)i];
+BO_INLINE void describe_tile(const desc *d, tile_header *tile, uint32_t channel, uint32_t lanes) {
+    BO_UNROLLED(i, 4) tile->biases[i] = d->biases[channel * d->bias_step + ((uint32_t)i & lanes)];
 }
 
-BO_INLINE void run_product(const desc *d, product *p) {
-    if (d->clamped) {
-        p->bounds = (bo_bounds){bo_bits(d->low), bo_bits(d->high)};
-        multiply_to_clamped_floats(p);
-    } else {
-        multiply_to_floats(p);
-    }
+BO_INLINE void describe_product(const desc *d, product *p) {
+    p->bounds = (bo_bounds){bo_bits(d->low), bo_bits(d->high)};
+}
+
+BO_INLINE void run_tiles(const desc *d, const product *p) {
+    (d->clamped ? multiply_to_clamped_floats : multiply_to_floats)(p);
 }
 
 void bo_conv_f32(const desc *d, uint32_t begin, uint32_t end) {

@@ -6,15 +6,17 @@ typedef bo_conv_s8_gradient_desc desc;
 #define RESULT_BYTES 4
 #include "conv.h"
 
-BO_INLINE void describe_tile(const desc *d, tile_header *tile, uint32_t channel) {
-    (void)channel;
-    BO_UNROLLED(i, 4) {
-        tile->scales[i] = *d->peak * d->factor;
-        tile->biases[i] = 0;
-    }
+BO_INLINE void describe_tile(const desc *d, tile_header *tile, uint32_t channel, uint32_t lanes) {
+    (void)channel, (void)lanes;
+    float scale = *d->peak * d->factor;
+    BO_UNROLLED(i, 4) tile->scales[i] = scale, tile->biases[i] = 0;
 }
 
-BO_INLINE void run_product(const desc *d, product *p) {
+BO_INLINE void describe_product(const desc *d, product *p) {
+    (void)d, (void)p;
+}
+
+BO_INLINE void run_tiles(const desc *d, const product *p) {
     (void)d;
     multiply_to_floats(p);
 }

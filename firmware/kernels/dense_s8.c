@@ -89,9 +89,7 @@ BO_INLINE void run(outputs *o, const bo_word *weights, int segmented, int clampe
         BO_UNROLLED(term, 3) {
             int32_t loaded[4];
             BO_UNROLLED(i, 4)
-            loaded[i] = term == 0   ? quad->offsets[i]
-                        : term == 1 ? biases[i]
-                                    : quad->zero_points[i];
+            loaded[i] = term == 0 ? quad->offsets[i] : term == 1 ? biases[i] : quad->zero_points[i];
             BO_SETTLE(loaded);
             BO_UNROLLED(i, 4) sums[i] += term < 2 ? loaded[i] : -loaded[i] * all;
             BO_SETTLE(sums);

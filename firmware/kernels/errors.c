@@ -5,9 +5,25 @@
 #include "errors_desc.h"
 #include "sums.h"
 
-/* A unit is a channel. The bits of floats that are not negative are ordered as the floats are. */
-BO_INLINE void survey(const bo_survey_desc *d, uint32_t begin, uint32_t end, int learns) {
-    uint32_t channels = d->channels, pixels = d->pixels, channel = begin;
+/* Without their signs, the bits of floats are ordered as their magnitudes are. */
+BO_INLINE void look(const bo_word *error, uint32_t apart, int lanes, uint32_t *largest,
+                    float *sum) {
+    uint32_t bits[4];
+    BO_UNROLLED(i, lanes) bits[i] = error[(uint32_t)i * apart];
+    BO_UNROLLED(i, lanes) {
+        if (sum)
+            *sum += bo_float(bits[i]);
+        __asm__("cmp %0, %1, lsl #1\n\tit lo\n\tlsllo %0, %1, #1"
+                : "+r"(*largest)
+                : "r"(bits[i])
+                : "cc");
+    }
+}
+
+/* A unit is a channel. */
+BO_INLINE void survey(const bo_survey_desc *d, uint32_t begin, uint32_t end, uint32_t pixels,
+                      int learns) {
+    uint32_t channels = d->channels, channel = begin;
     uint32_t peak = bo_if_below(0, begin, bo_bits(*d->peak), bo_bits(1e-30f));
     uint32_t noise = bo_hash(d->seed, d->control->sample, 0) + begin * 0x9E3779B9u;
     float rate = d->control->learning_rate * d->factor;
@@ -17,19 +33,13 @@ BO_INLINE void survey(const bo_survey_desc *d, uint32_t begin, uint32_t end, int
         const bo_word *error = (const bo_word *)errors + channel;
         uint32_t largest = 0;
         float sum = 0, scale = scales[channel];
-        BO_BY_FOURS(pixels, {
-            uint32_t bits[lanes];
-            BO_UNROLLED(i, lanes) bits[i] = error[(uint32_t)i * channels];
-            BO_UNROLLED(i, lanes) {
-                if (learns)
-                    sum += bo_float(bits[i]);
-                __asm__("cmp %0, %1, lsl #1\n\tit lo\n\tlsllo %0, %1, #1"
-                        : "+r"(largest)
-                        : "r"(bits[i])
-                        : "cc");
-            }
-            error += lanes * channels;
-        });
+        if (__builtin_constant_p(pixels))
+            look(error, 0, 1, &largest, &sum);
+        else
+            BO_BY_FOURS(pixels, {
+                look(error, channels, lanes, &largest, learns ? &sum : NULL);
+                error += lanes * channels;
+            });
         uint32_t scaled = bo_bits(bo_float(largest >> 1) * scale);
         peak = bo_if_below(peak, scaled, scaled, peak);
         if (learns) {
@@ -42,10 +52,10 @@ BO_INLINE void survey(const bo_survey_desc *d, uint32_t begin, uint32_t end, int
 }
 
 void bo_survey(const bo_survey_desc *d, uint32_t begin, uint32_t end) {
-    if (d->learns)
-        survey(d, begin, end, 1);
+    if (d->pixels == 1)
+        d->learns ? survey(d, begin, end, 1, 1) : survey(d, begin, end, 1, 0);
     else
-        survey(d, begin, end, 0);
+        d->learns ? survey(d, begin, end, d->pixels, 1) : survey(d, begin, end, d->pixels, 0);
 }
 
 /* A unit is a pixel. */

@@ -56,7 +56,7 @@ BO_INLINE void add_tap(sum_type *sums, int lanes, uintptr_t x, const bo_word *of
                          : "r"(offsets), "r"(weights), "i"(4 * i), "r"(x), "i"(SOURCE_BYTES)
                          : "memory");
         sums[0] = bo_mac(sums[0], wide[0], 0, w[0], 0);
-        __asm__ volatile("" : "+r"(sums[0]));
+        BO_OPAQUE(sums[0]);
         return;
     }
     if (SOURCE_BYTES == 1) {
@@ -88,12 +88,22 @@ BO_INLINE void add_taps(sum_type *sums, int lanes, uintptr_t x, const bo_word *o
         }
         return;
     }
-#endif
+    uint32_t a, b, w[2];
+    __asm__ volatile("ldr %0, [%4, %6]\n\tldr %1, [%4, %6 + 4]\n\tldr %2, [%5, %6]\n\t"
+                     "ldr %3, [%5, %6 + 4]\n\tldrsb %0, [%7, %0]\n\tldrsb %1, [%7, %1]"
+                     : "=&r"(a), "=&r"(b), "=&r"(w[0]), "=&r"(w[1])
+                     : "r"(offsets), "r"(weights), "i"(4 * i), "r"(x)
+                     : "memory");
+    sums[0] = bo_mac(bo_mac(sums[0], a, 0, w[0], 0), b, 0, w[1], 0);
+    BO_OPAQUE(sums[0]);
+#else
     BO_UNROLLED(j, 2) add_tap(sums, lanes, x, offsets, weights, i + j);
+#endif
 }
 
 /* With `nine`, the window is known to have nine taps. */
-BO_INLINE void run_strips(const desc *d, const run *r, int width, int nine, int clamped) {
+BO_INLINE void run_strips(const desc *d, const run *given, int width, int nine, int clamped) {
+    const run copy = *given, *r = &copy;
     const strip *s = width == 4 ? r->wide : r->single, *stop = width == 4 ? r->single : r->stop;
     uint32_t taps = nine ? 9 : d->taps;
     do {

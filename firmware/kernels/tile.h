@@ -23,6 +23,76 @@ typedef struct {
     bo_bounds bounds;
 } product;
 
+#ifdef BO_FLOAT_TILE
+typedef float __attribute__((may_alias)) tile_word;
+typedef float tile_sum;
+
+BO_INLINE float tile_add(float sum, float a, float b) {
+    return sum + a * b;
+}
+#else
+typedef bo_word tile_word;
+typedef int32_t tile_sum;
+
+BO_INLINE int32_t tile_add(int32_t sum, uint32_t a, uint32_t b) {
+    return bo_dot(sum, a, b);
+}
+#endif
+
+/* Turns four sums into results, which are int8 with `bytes` and otherwise floats. */
+BO_INLINE void tile_finish(const product *p, const tile_header *tile, tile_sum *sums, void *y,
+                           int bytes, int clamped) {
+#ifdef BO_FLOAT_TILE
+    (void)tile, (void)bytes;
+    float low = bo_float(p->bounds.lows), high = bo_float(p->bounds.highs);
+    BO_UNROLLED(i, 4)((float *)y)[i] = clamped ? bo_clamp(sums[i], low, high) : sums[i];
+#else
+    if (bytes) {
+        bo_requantise(sums, 4, tile->scales, p->zero_point);
+        bo_store_s8(y, sums, 4, clamped ? &p->bounds : NULL);
+    } else {
+        BO_UNROLLED(i, 4)((float *)y)[i] = (float)sums[i] * tile->scales[i];
+    }
+#endif
+}
+
+/* Half tiles, which have each of two columns twice. The second column's results lie `apart` bytes
+ * after the first's, which is 0 where there is only one. */
+BO_INLINE void multiply_halves(const product *p, uint32_t apart, int bytes, int clamped) {
+    const tile_header *tile = p->block;
+    const uint32_t words = p->words;
+    do {
+        const tile_word *rows = p->panel;
+        do {
+            const tile_word *columns = (const tile_word *)(tile + 1);
+            tile_sum sums[4];
+            BO_UNROLLED(i, 4) sums[i] = (tile_sum)((const tile_word *)tile->biases)[i % 2];
+            BO_BY_FOURS(words, {
+                BO_UNROLLED(k, lanes) {
+                    tile_word loaded[4] = {rows[2 * k], rows[2 * k + 1], columns[4 * k],
+                                           columns[4 * k + 1]};
+                    BO_UNROLLED(i, 4) sums[i] = tile_add(sums[i], loaded[i / 2], loaded[2 + i % 2]);
+                }
+                rows += 2 * lanes;
+                columns += 4 * lanes;
+            });
+            uint8_t results[16] __attribute__((aligned(4)));
+            tile_finish(p, tile, sums, results, bytes, clamped);
+            const bo_word *addresses = (const bo_word *)rows;
+            uintptr_t ys[2] = {addresses[1] + tile->offset, addresses[0] + tile->offset};
+            BO_UNROLLED(i, 4) {
+                uintptr_t y = ys[i / 2] + i % 2 * apart;
+                if (bytes)
+                    *(uint8_t *)y = results[i ^ 2];
+                else
+                    *(bo_word *)y = ((const bo_word *)results)[i ^ 2];
+            }
+            rows += 2;
+        } while (rows != p->panel_end);
+        tile = tile->end;
+    } while (tile != p->block_end);
+}
+
 #if BO_DSP && BO_FPU && !defined(BO_FLOAT_TILE)
 
 /* Eight sums, two addresses and four operands take every register, so the rest waits in the FPU
@@ -81,39 +151,6 @@ BO_PRODUCT(multiply_to_floats, BO_FLOATS)
 #pragma clang diagnostic pop
 
 #else
-
-#ifdef BO_FLOAT_TILE
-typedef float __attribute__((may_alias)) tile_word;
-typedef float tile_sum;
-
-BO_INLINE float tile_add(float sum, float a, float b) {
-    return sum + a * b;
-}
-
-BO_INLINE void tile_finish(const product *p, const tile_header *tile, float *sums, void *y,
-                           int bytes, int clamped) {
-    (void)tile, (void)bytes;
-    float low = bo_float(p->bounds.lows), high = bo_float(p->bounds.highs);
-    BO_UNROLLED(i, 4)((float *)y)[i] = clamped ? bo_clamp(sums[i], low, high) : sums[i];
-}
-#else
-typedef bo_word tile_word;
-typedef int32_t tile_sum;
-
-BO_INLINE int32_t tile_add(int32_t sum, uint32_t a, uint32_t b) {
-    return bo_dot(sum, a, b);
-}
-
-BO_INLINE void tile_finish(const product *p, const tile_header *tile, int32_t *sums, void *y,
-                           int bytes, int clamped) {
-    if (bytes) {
-        bo_requantise(sums, 4, tile->scales, p->zero_point);
-        bo_store_s8(y, sums, 4, clamped ? &p->bounds : NULL);
-    } else {
-        BO_UNROLLED(i, 4)((float *)y)[i] = (float)sums[i] * tile->scales[i];
-    }
-}
-#endif
 
 BO_INLINE void multiply(const product *p, int bytes, int clamped) {
     const tile_header *tile = p->block;

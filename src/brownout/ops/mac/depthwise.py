@@ -81,9 +81,9 @@ def suits(sweep: Sweep) -> bool:
 
 
 def strip_params(sweep: Sweep, source_bytes: int, *, overlap: bool) -> dict[str, int]:
-    """With `overlap`, three channels left over go as a strip of four that repeats one."""
+    """With `overlap`, two or three channels left over go as a strip of four that repeats some."""
     channels, left = sweep.channels, sweep.channels % 4
-    in_fours = channels if overlap and left == 3 and channels > 4 else channels - left
+    in_fours = channels if overlap and left > 1 and channels > 4 else channels - left
     return {
         "channels": channels,
         "quad_channels": in_fours if sweep.outputs == 1 else 0,

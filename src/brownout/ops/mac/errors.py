@@ -12,6 +12,8 @@ from brownout.ops.mac.parameters import Parameters
 
 def _survey_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
     kind = "learning" if params["learns"] else "frozen"
+    if params["pixels"] == 1:
+        return {f"{kind}_row_calls": 1, f"{kind}_row_channels": end - begin}
     counts = {"calls": 1, **run_counts((params["pixels"], end - begin))}
     return {f"{kind}_{name}": trips for name, trips in counts.items()}
 

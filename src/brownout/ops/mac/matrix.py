@@ -30,14 +30,14 @@ _WORTHWHILE_TILES = 8
 """Each block gathers every window again. With this many tiles, that costs a few per cent."""
 
 _FIELDS = """uint32_t groups, depth, outputs, words, stage_words, block, panel_pixels, pointwise;
-    uint32_t w_group, w_output, w_input"""
+    uint32_t tiles, whole_tiles, w_group, w_output, w_input"""
 
 
 def _counts(kind: Kind, params: Params, begin: int, end: int, target: Target) -> Counts:
-    source_bytes, groups, outputs = ITEM_BYTES[kind][0], params["groups"], params["outputs"]
+    source_bytes, groups, block = ITEM_BYTES[kind][0], params["groups"], params["block"]
     first, stop, pairs = 2 * begin, min(2 * end, params["pixels"]), end - begin
     words, taps = params["words"], params["taps_y"] * params["taps_x"]
-    tiles, blocks = groups * quads(outputs), groups * ceil_div(outputs, params["block"])
+    tiles, blocks = groups * params["tiles"], groups * ceil_div(params["tiles"], block)
     panels = ceil_div(stop - first, params["panel_pixels"])
     tally = Tally()
     tally.add("", 1, pad_words=params["pad_words"], groups=groups, blocks=blocks)
@@ -54,10 +54,14 @@ def _counts(kind: Kind, params: Params, begin: int, end: int, target: Target) ->
         tally.add("", blocks, _window_counts(params, first, stop, source_bytes))
 
     finish = "clamped" if params["clamped"] else "plain"
-    tally.add(finish, 1, products=blocks * panels, tiles=tiles * panels, sums=tiles * pairs)
-    tally.add(finish, tiles * pairs, turns=words, laps=ceil_div(words, WORDS_PER_LAP))
-    if outputs < 4:
-        tally.add("narrow", blocks, panels=panels, pairs=pairs, results=pairs * outputs)
+    whole, halves = params["whole_tiles"], params["tiles"] - params["whole_tiles"]
+    calls = ceil_div(whole, block)
+    tally.add(finish, groups, products=calls * panels, tiles=whole * panels, sums=whole * pairs)
+    tally.add(finish, groups * whole * pairs, turns=words, laps=ceil_div(words, WORDS_PER_LAP))
+    if halves:
+        calls = blocks - groups * (whole // block)
+        tally.add(f"{finish}_half", panels, products=calls, tiles=groups * halves)
+        tally.add(f"{finish}_half", 1, run_counts((words, groups * halves * pairs)))
     return dict(tally)
 
 
@@ -118,7 +122,8 @@ def call(own: Parameters, run: Pass, sweep: Sweep) -> Call:
         for axis in (sweep.rows, sweep.columns)
     )
     tile_bytes, pair_bytes = TILE_HEADER_BYTES + 16 * words, 8 * words + 8
-    tiles = _tiles_per_block(quads(sweep.outputs), tile_bytes)
+    whole, halves = _tiles(sweep.outputs)
+    tiles = _tiles_per_block(whole + halves, tile_bytes)
     panel_bytes = max(_PANEL_BYTES, tiles * tile_bytes // 3)
     pairs = max(min(panel_bytes // pair_bytes, ceil_div(sweep.pixels, 2)), 1)
     params |= {
@@ -128,12 +133,12 @@ def call(own: Parameters, run: Pass, sweep: Sweep) -> Call:
         "words": words,
         "pad_words": 1 if pointwise else quads(tap_bytes),
         "stage_words": quads(terms * source_bytes) if tap_bytes % 4 and sweep.taps > 1 else 0,
-        "block": 4 * tiles,
+        "tiles": whole + halves,
+        "whole_tiles": whole,
+        "block": tiles,
         "panel_pixels": 2 * pairs,
         "pointwise": int(pointwise),
     }
-    if sweep.outputs < 4:
-        pair_bytes += 8 * (1 + result_bytes)
     staging = 4 * (params["pad_words"] + params["stage_words"] + 1)
     operands = {
         **run.operands,
@@ -154,6 +159,12 @@ def call(own: Parameters, run: Pass, sweep: Sweep) -> Call:
     return Call(KERNELS[run.kind], units, params, operands, constants, run.named(sweep.name))
 
 
+def _tiles(outputs: int) -> tuple[int, int]:
+    """Return the numbers of tiles of four channels and of two."""
+    whole = (outputs + (outputs > 4)) // 4
+    return whole, max(ceil_div(outputs - 4 * whole, 2), 0)
+
+
 def _tiles_per_block(tiles: int, tile_bytes: int) -> int:
     worthwhile = min(_WORTHWHILE_TILES, _LARGE_BLOCK_BYTES // tile_bytes)
     most = max(_SMALL_BLOCK_BYTES // tile_bytes, worthwhile, 1)
@@ -163,7 +174,7 @@ def _tiles_per_block(tiles: int, tile_bytes: int) -> int:
 def _weights(own: Parameters, run: Pass, sweep: Sweep, words: int) -> Operand:
     if own.floats or not own.frozen:
         return reads(own.values())
-    size = sweep.groups * quads(sweep.outputs) * (4 + 8 * words)
+    size = sweep.groups * sum(_tiles(sweep.outputs)) * (4 + 8 * words)
 
     def content() -> Array:
         if run.kind == "s8":
@@ -178,8 +189,11 @@ def _weights(own: Parameters, run: Pass, sweep: Sweep, words: int) -> Operand:
 def _packed(matrix: Array, zero_points: Array, order: tuple[int, ...]) -> Array:
     """Lay (group, output, term) out as tiles: four zero points, then four terms of each output."""
     groups, outputs, terms = matrix.shape
-    starts = np.minimum(4 * np.arange(quads(outputs)), max(outputs - 4, 0))
-    channels = np.minimum(starts[:, None] + np.arange(4), outputs - 1)
+    whole, halves = _tiles(outputs)
+    index = np.arange(whole + halves)[:, None]
+    lanes = np.where(index < whole, 3, int(outputs > 1))
+    starts = np.minimum(2 * (index + np.minimum(index, whole)), outputs - 1 - lanes)
+    channels = starts + (np.arange(4) & lanes)
     zeros = zero_points.reshape(groups, outputs)
     filled = padded(matrix, 4 * quads(terms), fill=zeros[..., None])
     words = filled.reshape(groups, outputs, -1, 4)[:, channels][..., order].swapaxes(2, 3)
