@@ -82,7 +82,7 @@ def test_a_bad_record_is_refused_with_its_line(store, some, change, cause):
 
 def test_damage_before_the_last_line_is_refused(store):
     store.file.write_bytes(b'{"format": 1, "ki\n' + store.file.read_bytes())
-    with pytest.raises(InputError, match="line 1: this is not JSON"):
+    with pytest.raises(InputError, match="line 1: this is not one record in JSON"):
         store.read()
 
 
@@ -92,3 +92,11 @@ def test_the_size_limit_counts_unpacked_bytes(tmp_path, monkeypatch):
     file.write_bytes(gzip.compress(b"\n" * 5000))
     with pytest.raises(InputError, match="past the limits"):
         read_records(file)
+
+
+def test_many_records_on_one_line_are_not_taken_for_a_torn_one(store, some):
+    store.file.write_bytes(text := store.file.read_bytes().replace(b"\n", b"\r"))
+    with pytest.raises(InputError, match="line 1"):
+        store.read()
+    store.add(some)
+    assert store.file.read_bytes().startswith(text)

@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from brownout import ops
 from brownout.device import Device, Target
-from brownout.energy import selection
-from brownout.energy.features import design
+from brownout.energy import features, selection
 from brownout.energy.records import step_key
 from brownout.energy.subjects import Limits, draw_plans
 from brownout.ir import Step
@@ -23,29 +23,42 @@ SizeName = Literal["quick", "full"]
 FRAM_BYTES = (16, 300_000)
 
 
+class Quota(NamedTuple):
+    """Up to `layers` layers, of which a kernel with r coefficients gets `base + each * r` calls."""
+
+    layers: int
+    base: int
+    each: float
+
+    def calls(self, design: selection.Design) -> int:
+        return round(self.base + self.each * design.rank)
+
+
 @dataclass(frozen=True)
 class Size:
-    """A kernel gets `base + each * r` measurements, where r is its number of coefficients.
+    """`designed` layers are chosen for what they teach.
 
-    `designed` are chosen for what they teach. `sampled` are taken as they were drawn, so that
-    held-out errors speak of ordinary layers too.
+    `sampled` ones are taken as they were drawn, so that held-out errors speak of ordinary layers.
     """
 
     limits: Limits
-    designed: tuple[int, int]
-    sampled: tuple[int, int]
+    designed: Quota
+    sampled: Quota
     fram_sizes: int
     batches: int
 
 
 SIZES: Mapping[SizeName, Size] = {
-    "quick": Size(Limits(40, 12, 16_384, 1_000_000), (5, 2), (0, 0), fram_sizes=14, batches=4),
-    "full": Size(Limits(200, 30, 32_768, 3_000_000), (8, 3), (50, 8), fram_sizes=60, batches=24),
+    "quick": Size(Limits(40, 12, 16_384, 1_000_000), Quota(500, 8, 2), Quota(0, 0, 0), 14, 4),
+    "full": Size(
+        Limits(200, 30, 32_768, 3_000_000), Quota(1200, 12, 3), Quota(3800, 70, 6), 60, 24
+    ),
 }
 
 
-class _Candidate(NamedTuple):
+class _Call(NamedTuple):
     plan: int
+    place: int
     step: Step
 
 
@@ -65,48 +78,77 @@ def _rough_cycles(step: Step) -> float:
     return 100 + 2 * work.macs + work.io_bits / 4
 
 
-def _choose(steps: Sequence[Step], target: Target, size: Size, chance: random.Random) -> list[int]:
-    rows = [ops.loop_counts(s.kernel, s.params, s.begin, s.end, target) for s in steps]
-    counts, cycles = design(rows)[1], np.array(list(map(_rough_cycles, steps)))
-    numbers: dict[Hashable, int] = {}
-    layers = np.array(
-        [numbers.setdefault((*s.params.items(), s.units), len(numbers)) for s in steps]
-    )
-    rank = selection.rank(counts, cycles)
-    designed, sampled = (base + each * rank for base, each in (size.designed, size.sampled))
-    chosen = selection.informative(
-        counts, cycles, layers, selection.farthest(counts, cycles), designed
-    )
-    rest = sorted(set(range(len(steps))) - set(chosen))
-    # A kernel with few different layers makes up for them with more of their slices.
-    return chosen + chance.sample(rest, min(len(rest), max(0, designed - len(chosen)) + sampled))
+def _calls(plans: Sequence[Plan], chance: random.Random) -> list[list[_Call]]:
+    """Return each kernel's different calls. Plans that learn come first: they have the most."""
+    by_kernel: dict[str, dict[Hashable, _Call]] = defaultdict(dict)
+    for number, plan in sorted(enumerate(plans), key=lambda pair: not pair[1].learns):
+        for place, step in enumerate(plan.steps):
+            known = by_kernel[step.kernel]
+            if step_key(step, plan.target, "") not in known:
+                for piece in _ranges(step, chance):
+                    known.setdefault(step_key(piece, plan.target, ""), _Call(number, place, piece))
+    return [[*calls.values()] for calls in by_kernel.values()]
+
+
+def _sample(
+    designs: Sequence[selection.Design], taken: set[int], quota: Quota, chance: random.Random
+) -> None:
+    """Add layers at random. The kernels' shares grow in rounds, so that none is crowded out."""
+    calls: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for at, design in enumerate(designs):
+        for row, layer in enumerate(design.layers.tolist()):
+            calls[layer][at].append(row)
+    left = [layer for layer in chance.sample(sorted(calls), len(calls)) if layer not in taken]
+    before, most = [len(design.chosen) for design in designs], len(taken) + quota.layers
+    for share in np.linspace(0.1, 1, 10).tolist():
+        for layer in left:
+            if len(taken) >= most:
+                return
+            for at, rows in () if layer in taken else calls[layer].items():
+                if len(designs[at].chosen) < before[at] + share * quota.calls(designs[at]):
+                    designs[at].chosen.append(chance.choice(rows))
+                    taken.add(layer)
+
+
+def _cut_down(plan: Plan, calls: Sequence[_Call]) -> Plan:
+    """Soft float is quicker on some values, so without an FPU the steps before run too."""
+    places = range(0 if plan.target.fpu else max(call.place for call in calls))
+    steps = {(place, plan.steps[place].name): plan.steps[place] for place in places}
+    steps |= {(call.place, call.step.name): call.step for call in calls}
+    return replace(plan, steps=tuple(steps[key] for key in sorted(steps)))
 
 
 def choose_steps(plans: Sequence[Plan], size: Size, seed: int = 0) -> list[Plan]:
-    """Return the plans cut down to the steps and slices worth measuring, without duplicates.
+    """Return the plans cut down to the steps and slices worth measuring.
 
     Such a plan can be timed, but no longer computes its network.
     """
-    chance = random.Random(seed)
-    by_kernel: dict[str, dict[Hashable, _Candidate]] = defaultdict(dict)
-    for number, plan in enumerate(plans):
-        for step in plan.steps:
-            if step_key(step, plan.target, "") not in by_kernel[step.kernel]:
-                for piece in _ranges(step, chance):
-                    key = step_key(piece, plan.target, "")
-                    by_kernel[step.kernel].setdefault(key, _Candidate(number, piece))
+    chance, target = random.Random(seed), plans[0].target
+    by_kernel = _calls(plans, chance)
+    numbers: dict[tuple[int, str], int] = {}
+    designs = []
+    for calls in by_kernel:
+        steps = [call.step for call in calls]
+        rows = [ops.loop_counts(s.kernel, s.params, s.begin, s.end, target) for s in steps]
+        layers = [numbers.setdefault((c.plan, c.step.layer), len(numbers)) for c in calls]
+        cycles = np.array([*map(_rough_cycles, steps)])
+        designs.append(selection.Design(features.design(rows)[1], cycles, np.array(layers)))
+    best = selection.informative(designs, [*map(size.designed.calls, designs)])
+    _sample(designs, set(islice(best, size.designed.layers)), size.sampled, chance)
     kept = defaultdict(list)
-    for unique in by_kernel.values():
-        candidates = list(unique.values())
-        for index in _choose([c.step for c in candidates], plans[0].target, size, chance):
-            kept[candidates[index].plan].append(candidates[index].step)
-    return [replace(plans[number], steps=tuple(steps)) for number, steps in sorted(kept.items())]
+    for calls, design in zip(by_kernel, designs, strict=True):
+        for row in design.chosen:
+            kept[calls[row].plan].append(calls[row])
+    return [_cut_down(plans[number], calls) for number, calls in sorted(kept.items())]
 
 
 @cache
 def layer_campaign(size: SizeName, seed: int, target: Target) -> tuple[Plan, ...]:
     """Return plans whose steps cover every kernel, forward and backward, whole and in slices."""
-    return tuple(choose_steps(draw_plans(SIZES[size].limits, seed, target), SIZES[size], seed))
+    limits = SIZES[size].limits
+    if not target.fpu:
+        limits = limits._replace(elements=limits.elements // 4, macs=limits.macs // 8)
+    return tuple(choose_steps(draw_plans(limits, seed, target), SIZES[size], seed))
 
 
 def layer_batch(size: SizeName, seed: int, target: Target, batch: int) -> Sequence[Plan]:

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,9 @@ from brownout.ops.base import Counts
 FOLDS = 10
 LEAST_CONFIGURATIONS = 4
 """With fewer, nothing can be held out to learn a bound from."""
+
+COLD_TRIPS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5)
+"""The values among which a fit chooses `Model.cold_trips`, one for all kernels of a bench."""
 
 VOLTAGE_SPREAD = 0.05
 """How far the supply may vary within one fit, as a fraction."""
@@ -67,6 +70,7 @@ class Sample:
     energy_j: Array
     duration_s: Array
     configurations: Array
+    cold_trips: float = 0.0
 
     @classmethod
     def of(cls, records: Sequence[Record], rows: Sequence[Counts]) -> Self:
@@ -90,6 +94,16 @@ class Sample:
         )
 
     @property
+    def trips(self) -> Array:
+        trips: Array = self.counts + self.cold_trips * (self.counts > 0)
+        return trips
+
+    def misfit(self) -> float:
+        """The sum of the relative errors of a fit on its own rows."""
+        fitted = self.trips @ regression.solve_relative(self.trips, self.energy_j)
+        return float(np.abs(fitted / self.energy_j - 1).sum())
+
+    @property
     def folds(self) -> Array:
         folds: Array = np.unique(self.configurations, return_inverse=True)[1] % FOLDS
         return folds
@@ -108,7 +122,7 @@ class Sample:
             worst = self.energy_j + 3 * np.array([record.spread_j for record in self.records])
             return regression.shortfalls(worst, np.full(len(worst), self.energy_j.mean()))
         folds = self.folds
-        predicted = regression.held_out(self.counts, self.energy_j, folds)
+        predicted = regression.held_out(self.trips, self.energy_j, folds)
         for fitted, held in regression.splits(folds):
             # The bound of a row that breaks a tie is widened on its own; see `Model.price`.
             relations = regression.ties(self.counts[fitted])
@@ -117,8 +131,8 @@ class Sample:
 
     def model(self, margin: float, fingerprint: str = "") -> Model:
         columns = (
-            regression.solve_relative(self.counts, self.energy_j),
-            regression.solve_relative(self.counts, self.duration_s),
+            regression.solve_relative(self.trips, self.energy_j),
+            regression.solve_relative(self.trips, self.duration_s),
             self.counts.max(axis=0),
         )
         terms = {
@@ -133,7 +147,7 @@ class Sample:
                 # At worst, all that the tied counts cost together belongs to the one that departs.
                 weight = (energy_j * most)[members].sum() / (relation * most).max()
                 ties.append({self.names[i]: _rounded(weight * relation[i]) for i in members})
-        return Model(terms, ties, round(margin, 5), len(self.records), fingerprint)
+        return Model(terms, ties, round(margin, 5), len(self.records), fingerprint, self.cold_trips)
 
 
 def samples(records: Iterable[Record]) -> dict[str, Sample]:
@@ -147,7 +161,20 @@ def samples(records: Iterable[Record]) -> dict[str, Sample]:
     }
 
 
+def _cold(by_model: Mapping[str, Sample]) -> dict[str, Sample]:
+    """Return the samples with the number of cold trips that fits the kernels best."""
+    kernels = {name: s for name, s in by_model.items() if s.records[0].kind == "step"}
+    best, least = kernels, np.inf
+    for trips in COLD_TRIPS:
+        trial = {name: replace(sample, cold_trips=trips) for name, sample in kernels.items()}
+        if (misfit := sum(sample.misfit() for sample in trial.values())) >= least:
+            break
+        best, least = trial, misfit
+    return {**by_model, **best}
+
+
 def fit_models(by_model: Mapping[str, Sample]) -> dict[str, Model]:
+    by_model = _cold(by_model)
     margins = regression.margins({name: sample.shortfalls() for name, sample in by_model.items()})
     return {
         name: sample.model(margins[name], sample.records[0].fingerprint)

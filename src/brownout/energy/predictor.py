@@ -149,6 +149,5 @@ def _parse_model(data: Mapping[str, Any]) -> Model:
         {name: math.copysign(_amount(abs(weight)), weight) for name, weight in tie.items()}
         for tie in data["ties"]
     ]
-    return Model(
-        terms, ties, _amount(data["margin"]), int(data["records"]), str(data["fingerprint"])
-    )
+    margin, cold_trips = _amount(data["margin"]), _amount(data["cold_trips"])
+    return Model(terms, ties, margin, int(data["records"]), str(data["fingerprint"]), cold_trips)

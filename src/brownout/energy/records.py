@@ -21,6 +21,8 @@ FORMAT = 1
 LIMIT_BYTES = 200_000_000
 LINE_LIMIT_BYTES = 65_536
 
+_START = b'{"format":'
+
 Source = Literal["virtual", "hardware"]
 Kind = Literal["step", "fram", "runtime"]
 
@@ -162,6 +164,12 @@ def _lines(file: Path) -> Iterator[bytes]:
         raise InputError(f"{file} cannot be unpacked: {error}.") from None
 
 
+def _is_torn(line: bytes) -> bool:
+    """Whether a last line is the mere start of one record. A crash may leave zeros after it."""
+    text = line.rstrip(b"\0")
+    return _START.startswith(text[: len(_START)]) and text.count(b"}") < 2 and b"\n" not in text
+
+
 def _read_file(file: Path) -> Iterator[Record]:
     for number, line in enumerate(_lines(checked_input(file, "records file", LIMIT_BYTES)), 1):
         if not line.strip():
@@ -169,8 +177,8 @@ def _read_file(file: Path) -> Iterator[Record]:
         try:
             yield Record.from_json(json.loads(line))
         except (ValueError, RecursionError, InputError) as error:
-            cause = error if isinstance(error, InputError) else "this is not JSON"
-            if isinstance(error, InputError) or line.endswith(b"\n"):
+            cause = error if isinstance(error, InputError) else "this is not one record in JSON"
+            if isinstance(error, InputError) or not _is_torn(line):
                 raise InputError(
                     f"{file}, line {number}: {cause}. Remove that line, or measure again."
                 ) from None
@@ -217,12 +225,11 @@ class RecordStore:
         with FileLock(self.folder / ".lock"), self.file.open("a+b") as stream:
             stream.seek(max(0, stream.seek(0, os.SEEK_END) - LINE_LIMIT_BYTES))
             if tail := stream.read().rpartition(b"\n")[2]:
-                try:
-                    json.loads(tail)
-                    text = b"\n" + text
-                except ValueError:
+                if _is_torn(tail):
                     # Left in place, a torn line would become damage in the middle of the file.
                     stream.truncate(stream.tell() - len(tail))
+                else:
+                    text = b"\n" + text
             stream.write(text)
             stream.flush()
             os.fsync(stream.fileno())

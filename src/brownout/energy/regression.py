@@ -17,22 +17,39 @@ LEAST_MARGIN = 0.01
 
 _RIDGE = 1e-4
 _TIED = 1e-10
+_REWEIGHTINGS = 6
+_ORDINARY_ERROR = 0.05
+_ORDINARY_MEDIANS = 6
 
 Solver = Callable[[Array, Array], Array]
 
 
 def solve_relative(counts: Array, measured: Array) -> Array:
-    """Return the non-negative coefficients with the least squared relative error."""
+    """Return the non-negative coefficients with the least squared relative error.
+
+    A row that lies far outside the scatter of the others, such as a slip of the meter or of the
+    pen, counts for less, so that it does not spoil every other prediction.
+    """
     used = counts.any(axis=0)
     shares = counts[:, used] / measured[:, None]
     scale = shares.max(axis=0)
+    shares /= scale
     size = len(scale)
     # The slight ridge divides a cost between counts that the rows cannot tell apart, where plain
     # least squares would load it all on one of them.
-    matrix = np.vstack([shares / scale, _RIDGE * np.eye(size)])
-    wanted = np.concatenate([np.ones(len(measured)), np.zeros(size)])
+    ridge, weights = _RIDGE * np.eye(size), np.ones(len(measured))
+    for _ in range(_REWEIGHTINGS):
+        matrix = np.vstack([shares * weights[:, None], ridge])
+        solution = nnls(matrix, np.concatenate([weights, np.zeros(size)]), maxiter=50 * size)[0]
+        errors = np.abs(shares @ solution - 1)
+        if errors.max() < _ORDINARY_ERROR:
+            break
+        ordinary = max(_ORDINARY_ERROR, _ORDINARY_MEDIANS * float(np.median(errors)))
+        before, weights = weights, ordinary / np.maximum(errors, ordinary)
+        if np.abs(weights - before).max() < 0.05:
+            break
     coefficients = np.zeros(len(used))
-    coefficients[used] = nnls(matrix, wanted, maxiter=50 * size)[0] / scale
+    coefficients[used] = solution / scale
     return coefficients
 
 

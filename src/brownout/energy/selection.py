@@ -1,60 +1,87 @@
-"""Chooses, among the calls of one kernel, those that teach a fit the most for their time."""
+"""Chooses the layers that teach a fit the most for their time, by greedy D-optimal design."""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from brownout.ir import Array
 
-OVERHEAD_CYCLES = 300_000
-"""What any measurement takes in building, talking and settling, as cycles of the chip."""
+OVERHEAD_CYCLES = 1_000_000
+"""What any layer takes in building, talking and settling, as cycles of the chip."""
 
 _PRIOR = 1e-4
-_NEAR_LARGEST = 0.5
+_NEAR_LARGEST = 0.4
+_REACH_WORTH = 4.0
+_VARIETY_WORTH = 4.0
+_LEAST_LAYERS = 5
+"""Layers are held out whole, so even a kernel of two coefficients needs a few for its bound."""
 
 
-def rank(counts: Array, cycles: Array) -> int:
-    """Return how many coefficients these calls can tell apart."""
-    return int(np.linalg.matrix_rank(_shares(counts, cycles), tol=1e-8))
+class Design:
+    """The calls of one kernel that could be measured, and what the chosen ones leave unknown.
 
-
-def _shares(counts: Array, cycles: Array) -> Array:
-    """The rows as a fit on relative error sees them."""
-    shares = counts / cycles[:, None]
-    scaled: Array = shares / shares.max(axis=0)
-    return scaled
-
-
-def farthest(counts: Array, cycles: Array) -> list[int]:
-    """Return cheap rows that together come near the largest value of every count.
-
-    A fit on relative error learns as much from a small call as from a large one, but a price far
-    beyond what was measured is flagged.
+    `layers` numbers the layer of each call, and `cycles` is a rough guess at its length.
     """
-    near = counts >= _NEAR_LARGEST * counts.max(axis=0)
-    chosen: list[int] = []
-    while near.any():
-        chosen.append(int(np.argmax(near.sum(axis=1) / (OVERHEAD_CYCLES + cycles))))
-        near[:, near[chosen[-1]].copy()] = False
-    return chosen
+
+    def __init__(self, counts: Array, cycles: Array, layers: Array) -> None:
+        self.cycles, self.layers = cycles, layers
+        self.chosen: list[int] = []
+        # These are the rows as a fit on relative error sees them.
+        shares = counts / cycles[:, None]
+        self._shares = shares / shares.max(axis=0)
+        self.rank = int(np.linalg.matrix_rank(self._shares, tol=1e-8))
+        """How many coefficients the calls can tell apart."""
+        self._inverse = np.eye(counts.shape[1]) / _PRIOR
+        self._variance = np.square(self._shares).sum(axis=1) / _PRIOR
+        self._near = counts >= _NEAR_LARGEST * counts.max(axis=0)
+        self._reach = self._near.sum(axis=1)
+
+    def worth(self, wanted: int) -> Array:
+        """Return what each call would teach, as long as fewer than `wanted` are chosen.
+
+        A small call teaches as much as a large one, but a price far beyond what was measured is
+        flagged. So a call is also worth something for each count that it takes near its largest.
+        """
+        taught = np.log1p(np.maximum(self._variance, 0))
+        if len(self.chosen) >= wanted:
+            taught[self._variance < 1] = 0
+        worth: Array = taught + _REACH_WORTH * np.sqrt(self._reach)
+        if len(seen := set(self.layers[self.chosen].tolist())) < _LEAST_LAYERS:
+            worth[~np.isin(self.layers, list(seen))] += _VARIETY_WORTH
+        worth[self.chosen] = 0
+        return worth
+
+    def take(self, row: int) -> None:
+        self.chosen.append(row)
+        change = self._inverse @ self._shares[row] / np.sqrt(1 + max(self._variance[row], 0))
+        self._inverse -= np.outer(change, change)
+        self._variance -= (self._shares @ change) ** 2
+        if self._reach[row]:
+            self._near[:, self._near[row].copy()] = False
+            self._reach = self._near.sum(axis=1)
 
 
-def informative(
-    counts: Array, cycles: Array, layers: Array, first: list[int], size: int
-) -> list[int]:
-    """Extend the rows `first` to `size` rows by greedy D-optimal design.
+def informative(designs: Sequence[Design], wanted: Sequence[int]) -> Iterator[int]:
+    """Yield layers, best first, each after its worthwhile calls were taken into their designs."""
+    size = 1 + max(int(design.layers.max()) for design in designs)
 
-    Each next row is the one whose cost the chosen rows leave most uncertain, weighed against the
-    time to measure it. Rows of one of the `layers` are held out together, so each is taken once.
-    """
-    shares = _shares(counts, cycles)
-    inverse = np.linalg.inv(shares[first].T @ shares[first] + _PRIOR * np.eye(shares.shape[1]))
-    variance = np.einsum("ij,ij->i", shares @ inverse, shares)
-    free = ~np.isin(layers, layers[first])
-    chosen = list(first)
-    while len(chosen) < size and free.any():
-        worth = np.log1p(np.maximum(variance, 0)) / (OVERHEAD_CYCLES + cycles)
-        chosen.append(row := int(np.argmax(np.where(free, worth, -1))))
-        free &= layers != layers[row]
-        change = inverse @ shares[row] / np.sqrt(1 + variance[row])
-        inverse -= np.outer(change, change)
-        variance -= (shares @ change) ** 2
-    return chosen
+    def by_layer(design: Design, values: Array) -> Array:
+        return np.bincount(design.layers, values, size)
+
+    def worths(at: int) -> tuple[Array, Array]:
+        """What each layer's calls of one kernel teach, and the cycles of those that do."""
+        design, worth = designs[at], designs[at].worth(wanted[at])
+        return by_layer(design, worth), by_layer(design, design.cycles * (worth > 0))
+
+    parts = np.array([worths(at) for at in range(len(designs))], np.float32)
+    total, free = parts.sum(axis=0, dtype=float), np.ones(size, bool)
+    while (merit := np.where(free, total[0] / (OVERHEAD_CYCLES + total[1]), 0)).max() > 1e-11:
+        free[layer := int(merit.argmax())] = False
+        for at in np.flatnonzero(parts[:, 0, layer]).tolist():
+            for row in np.flatnonzero(designs[at].layers == layer).tolist():
+                if designs[at].worth(wanted[at])[row]:
+                    designs[at].take(row)
+            total -= parts[at]
+            parts[at] = worths(at)
+            total += parts[at]
+        yield layer

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from brownout import ops, strategies
 from brownout.device import Target
 from brownout.errors import DoesNotFitError, InputError, UnsupportedError
-from brownout.ir import DType
+from brownout.ir import NO_CLAMP, DType
 from brownout.plan import Classifier, Detector, Head, Plan, Training, make_plan
 from brownout.strategies import Recipe
 
@@ -50,8 +50,35 @@ class _Subject(NamedTuple):
     head: Head | None = None
 
 
-def _layers(limits: Limits, seed: int) -> Iterator[_Subject]:
-    chance = random.Random(seed)
+def _spread(largest: float) -> st.SearchStrategy[int]:
+    return st.integers(0, 64).map(lambda step: max(1, int(largest ** (step / 64))))
+
+
+@st.composite
+def _ordinary(draw: st.DrawFn, limits: Limits) -> Recipe:
+    """Draw a convolution as real networks have them: a small kernel, padded, on a long input."""
+    channels = st.sampled_from((8, 1, 2, 3, 4, 6, 12, 16, 24, 32, 64, 128))
+    depth, depthwise = draw(channels), draw(st.sampled_from((False, False, True)))
+    count, flat = depth if depthwise else draw(channels), draw(st.booleans())
+    side, stride = draw(st.sampled_from((3, 3, 3, 1, 5))), draw(st.sampled_from((1, 1, 2)))
+    kernel, strides = ((1, side), (1, stride)) if flat else ((side, side), (stride, stride))
+    macs = math.prod(kernel) * count * (1 if depthwise else depth)
+    most = min(limits.elements / max(depth, count), limits.macs / macs)
+    pixels = max(4, int(most / draw(_spread(16))))
+    plane = (1, pixels) if flat else (math.isqrt(pixels),) * 2
+    return Recipe((*plane, depth), draw(st.sampled_from(("int8", *_DTYPES)))).then(
+        "conv",
+        channels=count,
+        kernel=kernel,
+        strides=strides,
+        pads="same",
+        groups=depth if depthwise else 1,
+        clamp=draw(st.sampled_from((NO_CLAMP, strategies.RELU, strategies.RELU6))),
+    )
+
+
+def _recipes(limits: Limits, seed: int) -> Iterator[Recipe]:
+    yield from strategies.examples(_ordinary(limits), 8 * limits.draws, seed)
     for number, kind in enumerate(strategies.KINDS):
         for dtype in _DTYPES:
             shrink = 1 if dtype == "int8" else 2
@@ -63,14 +90,15 @@ def _layers(limits: Limits, seed: int) -> Iterator[_Subject]:
                 max_weights=4 * limits.elements // shrink,
             )
             count = limits.draws * _SHARES.get(kind, 1) // len(_DTYPES)
-            for recipe in strategies.examples(strategy, count, hash((seed, number, shrink))):
-                yield _Subject(recipe)
-                if recipe.lines[-1].options != (("dtype", "uint8"),):
-                    yield _Subject(recipe.behind("batch_norm"), chance.choice(_TRAININGS))
+            yield from strategies.examples(strategy, count, hash((seed, number, shrink)))
 
 
-def _spread(largest: int) -> st.SearchStrategy[int]:
-    return st.integers(0, 64).map(lambda step: round(largest ** (step / 64)))
+def _layers(limits: Limits, seed: int) -> Iterator[_Subject]:
+    chance = random.Random(seed)
+    for recipe in _recipes(limits, seed):
+        yield _Subject(recipe)
+        if dict(recipe.lines[-1].options).get("dtype") != "uint8":
+            yield _Subject(recipe.behind("batch_norm"), chance.choice(_TRAININGS))
 
 
 @st.composite
@@ -91,7 +119,10 @@ def _relative(subject: _Subject, elements: int, chance: random.Random) -> _Subje
     grouped = any(dict(line.options).get("groups", 1) > 1 for line in subject.recipe.lines)
     if not grouped and chance.random() < 0.5:
         channels = max(1, channels + chance.choice((-4, 4, 8, channels)))
-    if free := [axis for axis, size in enumerate(plane) if size > 1] or [*range(len(plane))][-1:]:
+    if not plane:
+        channels = max(1, channels + (elements - channels) // 4 * 4)
+    else:
+        free = [axis for axis, size in enumerate(plane) if size > 1] or [len(plane) - 1]
         growth = (elements / channels / math.prod(plane)) ** (1 / len(free))
         for axis in free:
             # Special kernels are often for even sizes.
@@ -105,26 +136,32 @@ class _Pool:
 
     def __init__(self, limits: Limits, target: Target) -> None:
         self.plans: list[Plan] = []
+        self.largest: dict[tuple[str, str], tuple[float, _Subject]] = {}
+        """For each loop, the most trips and the subject that makes them."""
         self._limits, self._target = limits, target
         self._tried: set[_Subject] = set()
         self._loops: dict[tuple[str, str], dict[Hashable, _Subject]] = defaultdict(dict)
 
-    def add(self, subject: _Subject) -> None:
+    def add(self, subject: _Subject) -> bool:
+        """Tell whether the subject is new, and fits."""
         subject = subject._replace(recipe=replace(subject.recipe, seed=0))
         if subject in self._tried:
-            return
+            return False
         self._tried.add(subject)
         try:
             plan = make_plan(subject.recipe.graph(), self._target, subject.training, subject.head)
         except (UnsupportedError, DoesNotFitError, InputError, ValueError):
-            return
+            return False
         if not self._fits(plan):
-            return
+            return False
         self.plans.append(plan)
         for step in plan.steps:
             counts = ops.loop_counts(step.kernel, step.params, step.begin, step.end, self._target)
             for name in filter(counts.get, counts):
                 self._loops[step.kernel, name][(*step.params.items(), step.units)] = subject
+                if counts[name] > self.largest.get((step.kernel, name), (0,))[0]:
+                    self.largest[step.kernel, name] = counts[name], subject
+        return True
 
     def _fits(self, plan: Plan) -> bool:
         flash_bytes = plan.constant_bytes + plan.state_bytes + _HARNESS_FLASH_BYTES
@@ -143,15 +180,19 @@ class _Pool:
 def draw_plans(limits: Limits, seed: int, target: Target) -> list[Plan]:
     """Return the plans of distinct drawn networks, and of relatives of those with rare loops."""
     pool, chance = _Pool(limits, target), random.Random(seed)
-    for subject in (
-        *_layers(limits, seed),
-        *strategies.examples(_headed(), 4 * limits.draws, seed),
-    ):
+    headed = strategies.examples(_headed(), 4 * limits.draws, seed)
+    for subject in (*_layers(limits, seed), *headed):
         pool.add(subject)
     for _ in range(_GENERATIONS):
         for parents in pool.rare():
-            # The largest one keeps ordinary layers from being far outside the measured range.
-            sizes = [limits.elements // 2, *(limits.elements ** chance.random() for _ in range(5))]
-            for elements in sizes:
-                pool.add(_relative(chance.choice(parents), round(elements), chance))
+            for _ in range(6):
+                elements = round(limits.elements ** chance.random())
+                pool.add(_relative(chance.choice(parents), elements, chance))
+    # Grown to the limit, these keep ordinary layers from lying far outside the measured range.
+    for subject in dict.fromkeys(subject for _, subject in pool.largest.values()):
+        elements = limits.elements
+        while elements > 1.5 * math.prod(subject.recipe.shape):
+            if pool.add(_relative(subject, elements, chance)):
+                break
+            elements //= 2
     return pool.plans

@@ -25,6 +25,8 @@ MOST_ROWS = 500
 EXACT = 0.002
 """A held-out error that is not worth improving on."""
 
+_WILD = 0.05
+
 
 def _design(rows: Sequence[Counts]) -> tuple[list[str], Array]:
     """Of counts that are equal in every row, keep the first, which has the simplest name."""
@@ -56,7 +58,9 @@ class Rows:
         index = index[np.argsort(self.shapes[index], kind="stable")[:MOST_ROWS]]
         best, least = 0, np.inf
         for detail in range(len(DETAILS)):
-            error = np.abs(self.held_out(index, detail) / self.measured[index] - 1).mean()
+            errors = np.abs(self.held_out(index, detail) / self.measured[index] - 1)
+            # Large errors count by their logarithm, so that a few wild rows decide nothing.
+            error = _WILD * np.log1p(errors / _WILD).mean()
             if error < DETAIL_GAIN * least:
                 best, least = detail, error
         return best, float(least)
