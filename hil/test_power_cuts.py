@@ -11,12 +11,11 @@ import pytest
 from brownout import Checkpoints, Classifier, Detector
 from brownout.strategies import RELU, Builder, random_inputs
 
-SAMPLES = 6
 WORK = {
     "inference": {},
     "training": {"train": True},
     "detector": {"head": Detector(baseline=4)},
-    "classifier": {"head": Classifier(classes=3), "targets": np.arange(SAMPLES) % 3},
+    "classifier": {"head": Classifier(classes=3)},
 }
 
 
@@ -35,5 +34,9 @@ def autoencoder():
 def test_results_survive_cuts(power_cuts, hil_size, hil_seed, work, policy):
     graph = autoencoder()
     device = replace(power_cuts.device, capacitor=None, checkpoints=Checkpoints(policy))
-    trial = power_cuts.trial(graph, random_inputs(graph, SAMPLES), device=device, **WORK[work])
-    assert trial.assert_survives({"quick": 3, "full": 40}[hil_size], seed=hil_seed) > 0
+    # A real switch takes milliseconds, so it needs a long run to strike all parts of a sample.
+    samples = 200 if hil_size == "full" and not power_cuts.virtual else 6
+    inputs, labels = random_inputs(graph, samples), np.arange(samples) % 3
+    targets = labels if work == "classifier" else None
+    trial = power_cuts.trial(graph, inputs, targets=targets, device=device, **WORK[work])
+    assert trial.assert_survives({"quick": 3, "full": 20}[hil_size], seed=hil_seed) > 0

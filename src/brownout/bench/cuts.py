@@ -10,7 +10,7 @@ import numpy as np
 from brownout.abi.fram import MAPS_START
 from brownout.bench.playback import Played, await_end, read_results
 from brownout.bench.protocols import Board
-from brownout.bench.saved import Read, read_saved
+from brownout.bench.saved import Read, Saved, read_saved
 from brownout.bench.session import Session
 from brownout.bench.virtual import Supply, VirtualBoard
 from brownout.bench.workload import Data, Network, prepare
@@ -205,7 +205,8 @@ class Trial:
 
     def _run(self, image: Image, supply: Supply | None, cuts: Sequence[Cut]) -> Outcome:
         board, virtual = self._board, self._virtual
-        made, losses = [], []
+        made: list[Cut] = []
+        losses: list[Loss] = []
         self._erase(guarded=True)
         try:
             if virtual:
@@ -217,7 +218,7 @@ class Trial:
                     break
                 made.append(cut)
                 losses += [virtual.last_loss] if virtual else []
-            await_end(board, image, self.timeout_s)
+            self._await_end(image, made)
             seconds, boots, cycles, written = np.subtract(self._counters(), before).tolist()
             read = self._reader()
             results, saved = read_results(read, image, self._samples), read_saved(read, image)
@@ -225,15 +226,28 @@ class Trial:
             if virtual:
                 virtual.connect(None)
             self._erase(guarded=False)
-        if made and not virtual:
-            # A boot that is cut short may not get as far as counting itself.
-            sure = sum(cut.count >= _BOOT_S for cut in made)
-            if (counted := saved.reboots - self.reference.saved.reboots) < sure:
-                raise _not_confirmed(sure, counted)
-        elif virtual and boots < len(made):
+        if virtual and boots < len(made):
             raise _not_confirmed(len(made), int(boots))
+        self._confirm(made, saved)
         counts = int(cycles), int(written)
         return Outcome(*results, saved, tuple(made), tuple(losses), seconds, *counts)
+
+    def _await_end(self, image: Image, made: Sequence[Cut]) -> None:
+        if self._virtual or not made:
+            await_end(self._board, image, self.timeout_s)
+            return
+        try:
+            await_end(self._board, image, min(self.timeout_s, 10 * self.reference.duration_s + 1))
+        except FirmwareError:
+            # A board that ran on through the cuts may have said that it finished during one.
+            self._confirm(made, read_saved(self._reader(), image))
+            raise
+
+    def _confirm(self, made: Sequence[Cut], saved: Saved) -> None:
+        """Hold the firmware's count of boots against the cuts that left it time to count."""
+        sure = 0 if self._virtual else sum(cut.count >= _BOOT_S for cut in made)
+        if sure and (counted := saved.reboots - self.reference.saved.reboots) < sure:
+            raise _not_confirmed(sure, counted)
 
     def _differences(self, expected: Outcome, found: Outcome) -> Iterator[str]:
         for number in range(self._samples):

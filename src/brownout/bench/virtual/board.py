@@ -41,7 +41,7 @@ class Accesses:
         self._touched[:] = 0
 
     def _addresses(self, mark: int) -> NDArray[np.intp]:
-        places = np.flatnonzero(self._touched & mark)
+        places = np.flatnonzero((self._touched & mark) != 0)
         return np.where(places < FLASH_BYTES, places, places - FLASH_BYTES + RAM)
 
 

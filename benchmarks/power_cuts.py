@@ -1,0 +1,140 @@
+"""Do outputs and learned state survive any power cut, bit for bit?
+
+    python -m benchmarks.power_cuts [--cuts 10000] [--stride 1] [--seed 0]
+
+It cuts at every FRAM byte of a small training run and all through one reboot, then at random across
+inference, training and the online heads under each checkpoint policy. Last, it breaks the commit's
+order to show that the check can fail. The exit status is 1 unless all of these come out so.
+"""
+
+import argparse
+import itertools
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from benchmarks.intermittent_cases import CASES, autoencoder
+from brownout import (
+    BrownoutError,
+    Capacitor,
+    Checkpoints,
+    Cut,
+    Device,
+    PowerCuts,
+    Supply,
+    VirtualBoard,
+    load_harvest,
+)
+from brownout.abi.fram import TALLY
+from brownout.budget import assess
+from brownout.build import firmware
+from brownout.strategies import examples, random_inputs
+
+SUPPLIES = ("steady", "every_step", "cautious", "adaptive")
+"""Steady power commits after each sample. The others are policies, on a capacitor."""
+
+
+def small_training(board):
+    """Three samples, so that the third commit overwrites the first one's copies."""
+    graph = autoencoder(16, (4,), 3)
+    return PowerCuts(board).trial(graph, random_inputs(graph, 3), train=True)
+
+
+def every_byte(stride=1):
+    """Return the number of runs, and the FRAM bytes at which a cut changed the result."""
+    board = VirtualBoard()
+    trial, wrong = small_training(board), []
+    places = range(0, trial.reference.fram_bytes, stride)
+    for byte in places:
+        board.seed = byte
+        try:
+            came = trial.check([Cut.at_fram_byte(byte)]).cuts
+        except (AssertionError, BrownoutError):
+            wrong.append(byte)
+        else:
+            assert came, f"the cut at byte {byte} never came"
+    return len(places), wrong
+
+
+def through_a_restore(step_s=5e-6):
+    """Cut in mid-run, and again at each moment of the boot and the restores that follow."""
+    trial, places = small_training(VirtualBoard()), Counter()
+    first = Cut.at_fram_byte(trial.reference.fram_bytes // 2)
+    for time_s in np.arange(0, 4e-3, step_s).tolist():
+        places[_phase(trial.check([first, Cut.after(time_s)]).losses[1])] += 1
+    return places
+
+
+@contextmanager
+def broken_order():
+    """Build images with head_first.c as their port."""
+    sound, broken = firmware.sources, Path(__file__).with_name("head_first.c")
+
+    def sources(*folders):
+        return [broken if file.parent.name == "port" else file for file in sound(*folders)]
+
+    with mock.patch.object(firmware, "sources", sources):
+        yield
+
+
+def make_trial(board, case, supply):
+    """On a policy, the capacitor is half as large again as the smallest, which forces slices."""
+    plan, tape = CASES[case]()
+    if supply == "steady":
+        return PowerCuts(board).trial(plan, tape)
+    capacitor = Capacitor(1.5 * assess(plan).smallest_f)
+    device = Device(capacitor=capacitor, checkpoints=Checkpoints(supply))
+    return PowerCuts(board, device).trial(plan, tape, supply=Supply(capacitor, load_harvest("3mW")))
+
+
+def random_cuts(case, supply, least, seed=0):
+    """Check drawn schedules until `least` cuts have come, and count them by where they struck."""
+    board, places = VirtualBoard(), Counter()
+    trial = make_trial(board, case, supply)
+    for turn in itertools.count(1000 * seed):
+        for cuts in examples(trial.schedules(most_cuts=16), 40, turn):
+            board.seed += 1
+            places.update(map(_phase, trial.check(cuts).losses))
+            if places.total() >= least:
+                return places
+
+
+def _phase(loss):
+    # A boot ends with the write of its tally.
+    if loss.activity == "step":
+        return "kernels"
+    if loss.fram_bytes < TALLY.size_bytes:
+        return "boots"
+    return {"fram_write": "commits", "fram_read": "restores"}.get(loss.activity, "elsewhere")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--cuts", type=int, default=10_000)
+    parser.add_argument("--stride", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+
+    runs, wrong = every_byte(options.stride)
+    print(f"a cut at each of {runs} FRAM bytes: {len(wrong)} runs differ {wrong[:5]}", flush=True)
+
+    places = through_a_restore(5e-6 * options.stride)
+    print(f"a second cut every few µs after a reboot changes nothing: {dict(places)}", flush=True)
+
+    pairs, total = list(itertools.product(CASES, SUPPLIES)), Counter()
+    for case, supply in pairs:
+        total += (places := random_cuts(case, supply, options.cuts / len(pairs), options.seed))
+        print(f"  {case}, {supply}: {places.total()} cuts", flush=True)
+    print(f"{total.total()} random cuts, none of which changed a bit: {dict(total)}")
+
+    with broken_order():
+        runs, caught = every_byte(16 * options.stride)
+    print(f"with the head written before the last block: {len(caught)} of {runs} runs differ")
+    raise SystemExit(bool(wrong or not caught))
+
+
+if __name__ == "__main__":
+    main()
