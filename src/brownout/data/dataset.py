@@ -110,7 +110,7 @@ def load_dataset(
         raise InputError(f"window and hop must be at least 1, but they are {window} and {hop}.")
 
     labels = tuple(dict.fromkeys(each.label for each in recordings))
-    normal = _normal_labels(labels, settings, task)
+    normal = normal_labels(labels, settings, task)
     if task == "classify" and len(labels) < 2:
         raise InputError(f"a classifier needs two labels or more, but all is {labels[0]!r}.")
     train: list[Recording] = []
@@ -174,7 +174,7 @@ def split_recordings(
     return train, held_out
 
 
-def _normal_labels(labels: tuple[str, ...], manifest: Manifest, task: Task) -> tuple[str, ...]:
+def normal_labels(labels: tuple[str, ...], manifest: Manifest, task: Task) -> tuple[str, ...]:
     listing = f"The labels are {', '.join(labels[:30])}"
     if named := tuple(map(column_name, manifest.normal)):
         if unknown := [label for label in named if label not in labels]:
