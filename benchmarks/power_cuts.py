@@ -94,12 +94,12 @@ def random_cuts(case, supply, least, seed=0):
     """Check drawn schedules until `least` cuts have come, and count them by where they struck."""
     board, places = VirtualBoard(), Counter()
     trial = make_trial(board, case, supply)
-    for turn in itertools.count(1000 * seed):
-        for cuts in examples(trial.schedules(most_cuts=16), 40, turn):
-            board.seed += 1
-            places.update(map(_phase, trial.check(cuts).losses))
-            if places.total() >= least:
-                return places
+    while places.total() < least:
+        for cuts in examples(trial.schedules(most_cuts=16), 40, 100_000 * seed + board.seed):
+            if places.total() < least:
+                board.seed += 1
+                places.update(map(_phase, trial.check(cuts).losses))
+    return places
 
 
 def _phase(loss):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -122,11 +122,10 @@ class PowerCuts:
         plan = work.plan
         if device.capacitor and not plan.gauge:
             plan = assess(plan, device, predictor).require().plan
-        images = (
-            build_image([each], device, self.wiring, tape=tape)
-            for each in (replace(work.plan, gauge=None), replace(plan, gauge=supply and plan.gauge))
-        )
-        return Trial(self, *images, len(tape), supply, timeout_s)
+        build = partial(build_image, device=device, wiring=self.wiring, tape=tape)
+        plain = build([replace(work.plan, gauge=None)])
+        image = build([plan if supply else replace(plan, gauge=None)])
+        return Trial(self, plain, image, len(tape), supply, timeout_s)
 
 
 @dataclass(eq=False)

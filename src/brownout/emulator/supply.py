@@ -12,6 +12,7 @@ from brownout.errors import InputError
 _MOST_V = 3.6
 _LARGEST_CHANGE = 0.02
 """Of the stored energy, in one step of the integration."""
+_LEAST_CORNER_S = 1e-3
 _FINEST_LOG_V, _MOST_LOGGED = 0.01, 1 << 21
 
 
@@ -71,7 +72,7 @@ class Timeline:
         self.energy_j = self._half_farads * self.voltage_v**2
         self.times_s, self.volts = array("d", [now_s]), array("d", [self.voltage_v])
         self._log_v = _FINEST_LOG_V
-        self._rising = True
+        self._slope = 1
         self._fed_w, self._fed_until_s, self._quiet_j = 0.0, -math.inf, (0.0, 0.0)
 
     @property
@@ -88,7 +89,8 @@ class Timeline:
         energy, load_a = self.energy_j, amperes + supply.capacitor.leakage_a
         net_w = self._fed_w - watts - load_a * self.voltage_v
         after = min(energy + net_w * (until_s - now_s), self.full_j)
-        if until_s < self._fed_until_s and self._quiet_j[0] < after < self._quiet_j[1]:
+        quiet = self._quiet_j[0] < after < self._quiet_j[1] and until_s < self._fed_until_s
+        if quiet and (net_w < 0) == (self._slope < 0):
             self.energy_j, self.end_s = after, until_s
             self.voltage_v = math.sqrt(after / self._half_farads)
             return until_s
@@ -114,15 +116,18 @@ class Timeline:
                 # A constant current takes its power at the voltage in the middle of the step.
                 middle_v = math.sqrt(max(energy + net * step / 2, 0.0) / self._half_farads)
                 net -= amperes * (middle_v - self.voltage_v)
+            if net > 0 and energy < full:
+                step = min(step, (full - energy) / net * (1 + 1e-9))
             after = max(energy + net * step, 0.0)
             if after == 0 == energy:
                 step = min(end + self.start_s, until) - now
             stops = after >= stop_j if stop_j == full else after <= stop_j and net < 0
             if stops:
                 step, after = (stop_j - energy) / net if net else 0.0, stop_j
-            if (net > 0) != self._rising:
-                self._rising = net > 0
-                self._log(now, self._log_v / 4)
+            # The sketch needs its corners: where it turns, and where it leaves or meets the top.
+            if (slope := (net > 0 and energy < full) - (net < 0)) != self._slope:
+                self._slope = slope
+                self._log(now, 0.0 if now - self.times_s[-1] > _LEAST_CORNER_S else self._log_v / 4)
             now = until if step >= until - now else now + max(step, 0.0)
             energy = self.energy_j = min(after, full)
             self.voltage_v = math.sqrt(energy / self._half_farads)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from brownout import Capacitor, Checkpoints, Device, Supply, Training, VirtualBoard, make_plan
+from brownout.bench.playback import await_end
+from brownout.build import Tape, build_image
+from brownout.device.harvest import Harvest
+from brownout.report.timeline import plot_timeline, spans_by_row
+from brownout.strategies import random_inputs
+from brownout.toolchain import read_elf
+from tests.support.workloads import pooling
+
+
+@pytest.fixture(scope="module")
+def played():
+    plan, board = make_plan(pooling(), training=Training()), VirtualBoard()
+    device = Device(checkpoints=Checkpoints("every_step"))
+    image = build_image([plan], device, tape=Tape(random_inputs(plan.graph, 8)))
+    cursor = read_elf(image.elf).symbols["bo_cursor"].address
+    board.connect(Supply(Capacitor("22uF"), Harvest.constant(1e-3)), tag_address=cursor)
+    board.flash(image.elf)
+    await_end(board, image, 60.0)
+    return board, plan
+
+
+def test_rows_hold_what_happened(played):
+    board, plan = played
+    rows = spans_by_row(board.timeline, plan.steps)
+    assert len(rows["outage"]) == board.boots > 2
+    for direction in "forward", "backward":
+        whole = 8 * sum(step.direction == direction for step in plan.steps)
+        assert 0 < whole <= len(rows[direction]) < whole + board.boots
+    assert len(rows["FRAM write"]) > len(rows["FRAM read"]) > board.boots
+
+
+def test_the_sketch_of_the_voltage_meets_the_thresholds_at_each_outage(played):
+    timeline = played[0].timeline
+    starts_s, ends_s = spans_by_row(timeline)["outage"].T
+    assert np.interp(starts_s, timeline.times_s, timeline.volts) == pytest.approx(2.0, abs=0.02)
+    assert np.interp(ends_s, timeline.times_s, timeline.volts) == pytest.approx(3.3, abs=0.02)
+
+
+def test_the_title_stays_text_and_says_emulated(played, tmp_path):
+    board, plan = played
+    plot_timeline(board.timeline, tmp_path / "run.svg", plan.steps, r"$\nothing$")
+    drawing = (tmp_path / "run.svg").read_text()
+    assert r"$\nothing$: 22 µF, constant 1 mW (emulated)" in drawing
+    assert "detail" in drawing
