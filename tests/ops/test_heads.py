@@ -77,7 +77,7 @@ def test_a_baseline_ends_with_a_threshold_from_samples_not_learned(bench, false_
     weights = last_weights(learner).values
     late = learner.stream(noise(40, seed=1))
     np.testing.assert_array_equal(last_weights(learner).values, weights)
-    assert not (early.anomaly.any() or late.anomaly.any())
+    assert not np.any([*early.anomaly, *late.anomaly])
     assert learner.control["threshold"] == np.sort(late.loss)[-rank]
     assert learner.control["baseline_left"] == 0
 

@@ -46,6 +46,14 @@ class Verdicts:
     def rejected(self) -> int:
         return len(self) - int(self.accepted.sum())
 
+    def require_accepted(self) -> Self:
+        if not self.accepted.any():
+            raise InputError(
+                "the board rejected every window, since the network's result was not finite. "
+                "Check that the recordings have the units that the network was made for."
+            )
+        return self
+
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
@@ -124,6 +132,12 @@ class Learner:
     def control(self) -> dict[str, float]:
         """The threshold, the samples left of a baseline, and the running metrics."""
         return self._session.control()
+
+    @property
+    def saturation(self) -> float:
+        """The share of int8 activations, of those looked at, that left their calibrated range."""
+        control = self.control
+        return control["saturated"] / max(control["observed"], 1)
 
     def learned(self) -> Graph:
         """Return the network with the weights that it has now, and a detector's threshold."""

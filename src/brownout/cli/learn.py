@@ -101,6 +101,8 @@ def command(
     else:
         streamed = f"{summary['samples']:,} windows, {WHERE[summary['source']]}"
         (_show_classes if "methods" in summary else _show_drift)(summary, streamed)
+        if share := summary["saturation"]:
+            print(f"{share:.2%} of the int8 activations left their calibrated range.")
     if summary["rejected"]:
         note(f"the board rejected {summary['rejected']:,} windows that were not finite")
     note(f"wrote the plot, the figures and the verdicts to {out}")

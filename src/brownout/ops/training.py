@@ -182,7 +182,7 @@ def saturation(tensor: Tensor, clamp: tuple[float, float], value: Buffer, contro
 def overflow(
     source: Tensor, result: Tensor, clamp: tuple[float, float], value: Buffer, control: Buffer
 ) -> Call:
-    """Count the floats of `source` that `result` cannot hold, unless the clamp takes them anyway."""
+    """Count the floats of `source` that `result` cannot hold, and that no clamp takes anyway."""
     quant = quant_of(result)
     low, high = ((level - quant.zero_point) * quant.scale for level in (-128.5, 127.5))
     ends = low if low > clamp[0] else -np.inf, high if high < clamp[1] else np.inf

@@ -60,6 +60,11 @@ class Detector:
             (0 <= self.quiet < 2**31, "quiet must be a number of samples", self.quiet),
         )
 
+    @staticmethod
+    def lowest_false_alarms(baseline: int) -> float:
+        """The share of normal samples above the highest of a baseline's last quarter."""
+        return 1 / (baseline // 4 + 1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Classifier:

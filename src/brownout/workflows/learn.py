@@ -10,7 +10,7 @@ import onnx
 
 from brownout.bench.bench import Bench, open_bench
 from brownout.bench.learner import Learner
-from brownout.data.dataset import Dataset
+from brownout.data.dataset import Dataset, normal_labels
 from brownout.data.manifest import Manifest, find_manifest
 from brownout.data.recording import NORMAL, Recording
 from brownout.device import Device, load_device
@@ -26,7 +26,7 @@ from brownout.workflows.learning.drift import Drift, follow_drift
 from brownout.workflows.learning.outputs import check_folder, write_outputs
 from brownout.workflows.learning.windows import Signal
 
-_FACTORY_WINDOWS = 2000
+_FACTORY_WINDOWS = 3000, 1000
 _SAMPLES_PER_CLASS = 600
 _HELD_OUT = {"detect": 500, "classify": 200}
 _WINDOW, _FAST_WINDOW, _FAST_HZ = 40, 256, 1000
@@ -66,7 +66,7 @@ def learn(
     paths = [data] if isinstance(data, str) or not isinstance(data, Sequence) else list(data)
     _check(paths, model is not None, factory, window, pca, samples, block)
     if out is not None:
-        check_folder(Path(out), model)
+        check_folder(Path(out), [*paths, *faulty, factory, model])
     graph = None if model is None else load_graph(model)
     settings = find_manifest(paths[0], manifest)
     chip = bench.device if isinstance(bench, Bench) and device is None else load_device(device)
@@ -82,24 +82,32 @@ def learn(
     head = _head(head, len({each.label for each in recordings}))
     if faults and isinstance(head, Classifier):
         raise InputError("faulty recordings test a detector. Give them as data, or use a detector.")
+    if block and isinstance(head, Detector):
+        raise InputError("--block orders a classifier's classes. Leave it out for a detector.")
 
     fitted = None
     if graph is None:
         progress("Fitting an autoencoder")
-        fitted = _factory_network(originals or recordings, window, pca, settings, seed)
+        fitted = _factory_network(
+            originals or recordings, window, pca, find_manifest(factory or paths[0], manifest), seed
+        )
         graph = load_graph(fitted)
     length = windows.window_of(graph, len(signal.channels))
     result: Drift | Classes
     with nullcontext() if opened is bench else opened:
         if isinstance(head, Detector):
             count = samples or head.baseline
-            dataset = windows.cut(recordings, "detect", length, count, settings)
+            dataset = windows.cut(
+                recordings, "detect", length, (count, _HELD_OUT["detect"]), settings
+            )
             learner = Learner(opened, graph, head, chip)
             result = _detect(learner, dataset, faults, count, baseline, progress)
         else:
             count = samples or _SAMPLES_PER_CLASS
-            dataset = windows.cut(recordings, "classify", length, count, settings)
-            result = _classify(opened, graph, head, chip, dataset, count, block, progress)
+            dataset = windows.cut(
+                recordings, "classify", length, (count, _HELD_OUT["classify"]), settings
+            )
+            result = _classify(opened, graph, head, chip, dataset, block, progress)
     if out is not None:
         write_outputs(Path(out), result, fitted)
     return result
@@ -142,8 +150,8 @@ def _factory_network(
     recordings: list[Recording], window: int | None, pca: bool | None, settings: Manifest, seed: int
 ) -> onnx.ModelProto:
     """Fit to the normal recordings, or where none is called so to those of the first label."""
-    labels = [each.label for each in recordings]
-    normal = [label for label in (*settings.normal, NORMAL) if label in labels] or labels[:1]
+    labels = tuple(dict.fromkeys(each.label for each in recordings))
+    normal = normal_labels(labels, settings, "classify") or labels[:1]
     own = [replace(each, label=NORMAL) for each in recordings if each.label in normal]
     fast = (own[0].rate_hz or 0) >= _FAST_HZ
     window = window or settings.window or (_FAST_WINDOW if fast else _WINDOW)
@@ -164,8 +172,15 @@ def _detect(
     graph, held_out = learner.plan.graph, dataset.validation.values
     faulty = held_out[dataset.faulty]
     if faults:
-        faulty = np.concatenate([faulty, windows.every_window(faults, dataset.window, count)])
+        more = [each.samples.T for each in windows.draw(faults, dataset.window, count)]
+        faulty = np.concatenate([faulty, more])
     stream = windows.spread(dataset.train.values, count)
+    head = learner.plan.head
+    assert isinstance(head, Detector)
+    if baseline and (rate := head.lowest_false_alarms(len(stream))) > head.false_alarms:
+        progress(
+            f"A baseline of {len(stream):,} windows is too short for false alarms below {rate:.1%}"
+        )
     progress(f"Streaming {len(stream):,} windows through the detector")
     return follow_drift(
         learner,
@@ -182,19 +197,18 @@ def _classify(
     head: Classifier,
     device: Device,
     dataset: Dataset,
-    count: int,
     block: int | None,
     progress: Callable[[str], None],
 ) -> Classes:
     stream, test = (
         Labelled.of(
             [
-                windows.as_inputs(windows.spread(part.values[part.labels == label], most), graph)
+                windows.as_inputs(part.values[part.labels == label], graph)
                 for label in range(len(dataset.labels))
             ],
             block,
         )
-        for part, most in ((dataset.train, count), (dataset.validation, _HELD_OUT["classify"]))
+        for part in (dataset.train, dataset.validation)
     )
     heads = {}
     for each in (head, replace(head, kind="softmax" if head.kind == "gaussian" else "gaussian")):

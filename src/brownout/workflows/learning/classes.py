@@ -42,6 +42,7 @@ class Progress:
     f1: Array
     stream: Verdicts
     test: Verdicts
+    saturation: float
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,13 @@ class Classes:
     offline: Array
 
     def summary(self) -> dict[str, Any]:
+        chosen = next(iter(self.heads.values()))
         finals = {kind: head.f1[-1] for kind, head in self.heads.items()}
         return {
             "source": self.source,
             "samples": len(self.arrivals),
-            "rejected": next(iter(self.heads.values())).stream.rejected,
+            "rejected": chosen.stream.rejected,
+            "saturation": chosen.saturation,
             "methods": {
                 method: {
                     "macro_f1": float(f1.mean()),
@@ -87,12 +90,20 @@ def follow_classes(learner: Learner, stream: Labelled, test: Labelled) -> Progre
         tested = learner.stream(test.samples[picked], learn=False, features=part is parts[-1])
         scores.append(_f1(test.labels[picked], tested.predicted, classes))
     seen = np.cumsum([len(part) for part in parts])
-    return Progress(seen, np.array(scores), Verdicts.joined(verdicts), tested)
+    return Progress(
+        seen,
+        np.array(scores),
+        Verdicts.joined(verdicts),
+        tested.require_accepted(),
+        learner.saturation,
+    )
 
 
 def offline_f1(progress: Progress, stream: Labelled, test: Labelled) -> Array:
     """Train on the whole stream at once, from the features that the board computed."""
     known, asked = progress.stream.accepted, progress.test.accepted
+    if len(set(stream.labels[known])) < 2:
+        return np.zeros(int(stream.labels.max()) + 1)
     model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     model.fit(progress.stream.features[known], stream.labels[known])
     predicted = np.full(len(asked), -1)

@@ -32,13 +32,14 @@ class Snapshot:
 class Drift:
     """`stages` are "before", "after" and, given faulty windows, "after_fault".
 
-    `learned` is the network as it was after the stream of normal windows.
+    `learned` and `saturation` are as they were after the stream of normal windows.
     """
 
     source: str
     stream: Verdicts
     stages: dict[str, Snapshot]
     learned: Graph
+    saturation: float
 
     def summary(self) -> dict[str, Any]:
         stages = {name: snapshot.summary() for name, snapshot in self.stages.items()}
@@ -47,6 +48,7 @@ class Drift:
             "source": self.source,
             "samples": len(self.stream),
             "rejected": self.stream.rejected,
+            "saturation": self.saturation,
             "error_fall": before / after if after else None,
             **stages,
         }
@@ -63,7 +65,7 @@ def follow_drift(
 
     def snapshot(threshold_known: bool = True) -> Snapshot:
         return Snapshot(
-            learner.stream(normal, learn=False),
+            learner.stream(normal, learn=False).require_accepted(),
             None if faulty is None else learner.stream(spread(faulty, len(normal)), learn=False),
             learner.control["threshold"] if threshold_known else None,
         )
@@ -73,9 +75,13 @@ def follow_drift(
     stages = {"before": snapshot(had_threshold)}
     learner.factory_reset()
     learner.new_baseline(len(stream) if baseline or not had_threshold else 0)
-    verdicts = learner.stream(stream)
+    verdicts = learner.stream(stream).require_accepted()
+    if left := int(learner.control["baseline_left"]):
+        # Rejected windows do not count towards a baseline.
+        learner.stream(np.resize(stream[verdicts.accepted][::-1], (left, *stream.shape[1:])))
+    saturation = learner.saturation
     stages["after"], learned = snapshot(), learner.learned()
     if faulty is not None:
         learner.stream(faulty)
         stages["after_fault"] = snapshot()
-    return Drift(learner.source, verdicts, stages, learned)
+    return Drift(learner.source, verdicts, stages, learned, saturation)

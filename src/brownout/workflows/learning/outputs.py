@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import onnx
@@ -16,18 +17,20 @@ from brownout.workflows.learning.drift import Drift
 
 FORMAT_VERSION = 1
 
-_LEARNED = "learned.onnx"
+_LEARNED, _STREAM = "learned.onnx", "stream.csv"
 
 
-def check_folder(folder: Path, model: object) -> None:
-    """Refuse, before the long part, a folder that cannot take the results."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Name a folder with --out.")
-    if (
-        isinstance(model, str | os.PathLike)
-        and Path(model).resolve() == (folder / _LEARNED).resolve()
-    ):
-        raise InputError(f"the results would replace the model {model}. Name another --out.")
+def check_folder(folder: Path, inputs: Iterable[object]) -> None:
+    """Refuse, before the long part, a folder that cannot take the results or would harm an input."""
+    if not (nearest := next(p for p in (folder, *folder.parents) if p.exists())).is_dir():
+        raise InputError(f"{nearest} is a file. Name a folder with --out.")
+    for path in (Path(each) for each in inputs if isinstance(each, str | os.PathLike)):
+        if any(
+            (folder / name).resolve().is_relative_to(path.resolve()) for name in (_LEARNED, _STREAM)
+        ):
+            raise InputError(
+                f"results in {folder} would change the input {path}. Name another --out."
+            )
 
 
 def write_outputs(folder: Path, result: Drift | Classes, fitted: onnx.ModelProto | None) -> None:
@@ -57,7 +60,7 @@ def write_outputs(folder: Path, result: Drift | Classes, fitted: onnx.ModelProto
             onnx.save(network, path)
     with atomic_output(folder / plot) as path:
         figure.savefig(path, dpi=120)
-    with atomic_output(folder / "stream.csv") as path, path.open("w", newline="") as file:
+    with atomic_output(folder / _STREAM) as path, path.open("w", newline="") as file:
         csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
     with atomic_output(folder / "learn.json") as path:
         path.write_text(json.dumps({"version": FORMAT_VERSION, **result.summary()}, indent=2))

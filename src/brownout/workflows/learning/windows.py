@@ -4,12 +4,20 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 
-from brownout.data.dataset import Dataset, Task, load_dataset
+from brownout.data.dataset import (
+    LEAST_WINDOWS,
+    Dataset,
+    Task,
+    load_dataset,
+    normal_labels,
+    split_recordings,
+)
 from brownout.data.manifest import Manifest
-from brownout.data.recording import Recording
+from brownout.data.recording import Recording, Split
 from brownout.data.recordings import load_recordings
 from brownout.errors import InputError
 from brownout.files import StrPath
@@ -73,27 +81,49 @@ def read(
     return [signal.fit(recording) for recording in found]
 
 
-def _hop(recordings: Sequence[Recording], window: int, count: int) -> int:
-    """A hop at which half of the recordings give `count` windows, if any does."""
-    return max(1, sum(max(len(each) - window + 1, 0) for each in recordings) // (2 * count))
+def draw(recordings: Sequence[Recording], window: int, count: int) -> list[Recording]:
+    """Return up to `count` windows from all over the recordings, in their order.
+
+    Each starts somewhere in a stretch of its own. At even steps they could all meet one phase of
+    the machine's rotation.
+    """
+    starts = np.cumsum([0, *(max(len(each) - window + 1, 0) for each in recordings)])
+    if starts[-1] < LEAST_WINDOWS:
+        names = ", ".join(each.name for each in recordings[:3]) or "the part to learn from"
+        raise InputError(
+            f"the recordings are too short: {names} gives {starts[-1]} windows of {window} samples "
+            f"where {LEAST_WINDOWS} are needed. Record more, or choose a shorter --window."
+        )
+    edges = np.linspace(0, starts[-1], min(count, starts[-1]) + 1, dtype=int)
+    places = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+    owners = np.searchsorted(starts, places, side="right") - 1
+    return [
+        replace(recordings[owner], samples=recordings[owner].samples[first : first + window])
+        for owner, first in zip(owners, places - starts[owners], strict=True)
+    ]
 
 
 def cut(
-    recordings: Sequence[Recording], task: Task, window: int, count: int, settings: Manifest
+    recordings: Sequence[Recording],
+    task: Task,
+    window: int,
+    counts: tuple[int, int],
+    settings: Manifest,
 ) -> Dataset:
-    """Split by time, with about `count` training windows of each label or more."""
-    labels = {each.label for each in recordings}
-    hop = min(_hop([r for r in recordings if r.label == label], window, count) for label in labels)
-    return load_dataset(recordings, task=task, window=window, hop=hop, manifest=settings)
-
-
-def every_window(recordings: Sequence[Recording], window: int, count: int) -> Array:
-    """Return up to `count` windows from all over the recordings."""
-    hop = _hop(recordings, window, count)
-    windows = np.concatenate([each.windows(window, hop) for each in recordings])
-    if not len(windows):
-        raise InputError(f"{recordings[0].name} is shorter than a window of {window} samples.")
-    return spread(windows, count)
+    """Split each label by time, and draw up to `counts` windows for training and for validation."""
+    labels = tuple(dict.fromkeys(each.label for each in recordings))
+    normal = normal_labels(labels, settings, task)
+    drawn = []
+    for label in labels:
+        own = [each for each in recordings if each.label == label]
+        if task == "detect" and label not in normal:
+            drawn += draw(own, window, counts[0])
+            continue
+        usable = [each for each in own if len(each) >= window] or own
+        parts = split_recordings(usable, settings.validation)
+        for split, part, count in zip(get_args(Split), parts, counts, strict=True):
+            drawn += [replace(each, split=split) for each in draw(part, window, count)]
+    return load_dataset(drawn, task=task, window=window, hop=window, manifest=settings)
 
 
 def spread(windows: Array, count: int) -> Array:
@@ -105,7 +135,7 @@ def spread(windows: Array, count: int) -> Array:
 def _channel_axis(graph: Graph, channels: int) -> int:
     """Return 1 for a network that takes (channels, samples), and 2 for (samples, channels)."""
     sizes = [size for size in graph.input_shape if size > 1]
-    if channels == 1 and len(sizes) <= 1:
+    if len(sizes) <= 1 and channels in (1, graph.input.size):
         return 1
     if len(sizes) == 2 and channels in sizes:
         return 1 + sizes.index(channels)
