@@ -2,10 +2,17 @@
 
 import argparse
 
+import pandas as pd
+
 from benchmarks.cmsis_nn import add_layer, baseline
-from brownout import Training, open_bench
+from brownout import Bench, Training, open_bench
+from brownout.energy.campaign import SIZES
+from brownout.energy.subjects import draw_plans
 from brownout.ir import Graph
+from brownout.plan import Plan
 from brownout.strategies.builder import Builder
+
+KINDS = {"conv": "convolution", "conv_transpose": "transposed", "dense": "dense"}
 
 
 def conv1d() -> tuple[Graph, int]:
@@ -33,11 +40,11 @@ def campaign_costs(bench: Bench) -> pd.DataFrame:
     plans = [
         plan
         for plan in drawn
-        if plan.training and plan.graph.layers[-1].kind in KINDS and _learns_whole(plan)
+        if plan.training and plan.graph.layers[1].kind in KINDS and _learns_whole(plan)
     ]
     rows = []
     for run in bench.measure_many(plans, numerics=False):
-        layer = run.plan.graph.layers[-1]
+        layer = run.plan.graph.layers[1]
         for step, cost in zip(run.plan.steps, run.steps, strict=True):
             if step.layer == layer.name and not step.kernel.startswith("saturation"):
                 kind = KINDS[layer.kind], layer.output.dtype
@@ -48,9 +55,9 @@ def campaign_costs(bench: Bench) -> pd.DataFrame:
 
 
 def _learns_whole(plan: Plan) -> bool:
-    """Whether the last layer has both an input gradient and an update."""
+    """Whether the layer behind the first has both an input gradient and an update."""
     learners = plan.training.learners(plan.graph)
-    return len(learners) > 1 and learners.get(plan.graph.layers[-1].name) == "all"
+    return len(learners) > 1 and learners.get(plan.graph.layers[1].name) == "all"
 
 
 def main() -> None:

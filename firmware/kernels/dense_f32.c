@@ -21,16 +21,19 @@ void bo_dense_f32(const bo_dense_f32_desc *d, uint32_t begin, uint32_t end) {
     } while (++output != end);
 }
 
-/* A unit is four inputs. */
+/* A unit is an output. The first clears the gradient, and each adds its share. */
 void bo_dense_f32_gradient(const bo_dense_f32_gradient_desc *d, uint32_t begin, uint32_t end) {
-    uint32_t depth = d->depth, outputs = d->outputs;
-    const float *column = (const float *)d->weights + 4 * begin, *errors = d->errors;
-    float *gradient = d->gradient + 4 * begin;
-    BO_EACH_QUAD(depth, begin, end, {
+    uint32_t depth = d->depth;
+    const float *column = (const float *)d->weights + begin * depth;
+    const float *errors = (const float *)d->errors + begin;
+    float *gradient = d->gradient, *cleared = gradient;
+    if (!begin)
+        BO_TIMES(depth, *cleared++ = 0;);
+    BO_BY_FOURS(depth, {
         const float *weight = column, *error = errors;
         float sums[lanes], products[lanes];
-        BO_UNROLLED(i, lanes) sums[i] = 0;
-        BO_TIMES(outputs, {
+        BO_UNROLLED(i, lanes) sums[i] = gradient[i];
+        BO_TIMES(end - begin, {
             BO_UNROLLED(i, lanes) products[i] = *error * weight[i];
             BO_UNROLLED(i, lanes) sums[i] += products[i];
             error++, weight += depth;

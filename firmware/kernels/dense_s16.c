@@ -48,21 +48,23 @@ void bo_dense_s16(const bo_dense_s16_desc *d, uint32_t begin, uint32_t end) {
     });
 }
 
-/* A unit is four inputs. A frozen layer has int8 rows without zero points for this. */
-BO_INLINE void gradient(const bo_dense_s8_gradient_desc *d, uint32_t begin, uint32_t end,
+/* A unit is an output. A frozen layer has int8 rows without zero points for this. */
+BO_INLINE void add_rows(const bo_dense_s8_gradient_desc *d, uint32_t begin, uint32_t rows,
                         int frozen) {
-    uint32_t row_words = frozen ? d->words : 2 * d->words, rows = d->outputs, unit = begin;
-    const bo_word *errors = d->errors, *weights = d->weights;
-    float scale = *d->peak * d->factor, *gradients = d->gradient;
-    uint32_t depth = d->depth;
-    do {
-        const bo_word *row = weights + (frozen ? unit : 2 * unit), *error = errors;
-        int32_t sums[4] = {0, 0, 0, 0};
+    uint32_t row_words = frozen ? d->words : 2 * d->words;
+    const bo_word *column = (const bo_word *)d->weights + begin * row_words;
+    const bo_half *errors = (const bo_half *)d->errors + begin;
+    int32_t *kept = d->sums;
+    BO_TIMES(d->words, {
+        const bo_word *row = column;
+        const bo_half *error = errors;
+        int32_t sums[4];
+        BO_UNROLLED(i, 4) sums[i] = kept[i];
         BO_BY_FOURS(rows, {
             uint32_t pair = 0;
             BO_UNROLLED(i, lanes) {
                 if (i % 2 == 0)
-                    pair = lanes == 1 ? (uint32_t)*(const bo_half *)error : error[i / 2];
+                    pair = lanes == 1 ? (uint32_t)*error : *(const bo_loose_word *)(error + i);
                 uint32_t w[2] = {row[0], row[!frozen]};
                 BO_BARRIER();
                 BO_UNROLLED(j, 2) {
@@ -76,20 +78,33 @@ BO_INLINE void gradient(const bo_dense_s8_gradient_desc *d, uint32_t begin, uint
                 BO_OPAQUE(row);
                 BO_SETTLE(sums);
             }
-            error = (const bo_word *)((const bo_half *)error + lanes);
+            error += lanes;
         });
-        /* Lanes past the last input go first, to the last input's place. */
-        BO_UNROLLED(i, 4)
-        gradients[bo_min((int32_t)(4 * unit) + 3 - i, (int32_t)depth - 1)] =
-            (float)sums[3 - i] * scale;
-    } while (++unit != end);
+        BO_UNROLLED(i, 4) kept[i] = sums[i];
+        kept += 4;
+        column += frozen ? 1 : 2;
+    });
 }
 
+/* The first unit clears the sums, and the last turns them into the gradient. */
 void bo_dense_s8_gradient(const bo_dense_s8_gradient_desc *d, uint32_t begin, uint32_t end) {
+    int32_t *sum = d->sums;
+    if (!begin)
+        BO_TIMES(d->words, BO_UNROLLED(i, 4) *sum++ = 0;);
     if (d->frozen)
-        gradient(d, begin, end, 1);
+        add_rows(d, begin, end - begin, 1);
     else
-        gradient(d, begin, end, 0);
+        add_rows(d, begin, end - begin, 0);
+    if (end != d->outputs)
+        return;
+    float scale = *d->peak * d->factor, *gradient = d->gradient;
+    sum = d->sums;
+    BO_BY_FOURS(d->depth, {
+        float reals[lanes];
+        BO_UNROLLED(i, lanes) reals[i] = (float)sum[i];
+        BO_UNROLLED(i, lanes) gradient[i] = reals[i] * scale;
+        sum += lanes, gradient += lanes;
+    });
 }
 
 /* A unit is an output. A change has 16 bits of fraction, to which noise is added before they go. */
@@ -102,7 +117,7 @@ void bo_dense_s8_update(const bo_dense_s8_update_desc *d, uint32_t begin, uint32
     bo_word *weights = (bo_word *)d->weights + 2 * words * begin;
     const float *errors = d->errors, *gains = d->gains;
     float rate = d->control->learning_rate;
-    uint32_t noise = bo_hash(d->seed, d->control->sample, 1) + begin * 0x9E3779B9u;
+    uint32_t noise = bo_hash(d->seed, d->control->sample, 1) + begin * BO_GOLDEN;
     do {
         float real = rate * errors[output] * gains[output];
         int32_t step = BO_SATURATE(bo_round(real + bo_dither(noise)), 24);
@@ -119,6 +134,6 @@ void bo_dense_s8_update(const bo_dense_s8_update_desc *d, uint32_t begin, uint32
             }
             input += 4 * lanes, weights += 2 * lanes;
         });
-        noise += 0x9E3779B9u;
+        noise += BO_GOLDEN;
     } while (++output != end);
 }

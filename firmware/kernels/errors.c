@@ -20,17 +20,16 @@ BO_INLINE void look(const bo_word *error, uint32_t apart, int lanes, uint32_t *l
     }
 }
 
-/* A unit is a channel. */
-BO_INLINE void survey(const bo_survey_desc *d, uint32_t begin, uint32_t end, uint32_t pixels,
-                      int learns) {
-    uint32_t channels = d->channels, channel = begin;
-    uint32_t peak = bo_if_below(0, begin, bo_bits(*d->peak), bo_bits(1e-30f));
-    uint32_t noise = bo_hash(d->seed, d->control->sample, 0) + begin * 0x9E3779B9u;
+/* Channels `first` up to `stop` of some pixels. Returns the bits of the peak so far. */
+BO_INLINE uint32_t survey(const bo_survey_desc *d, const bo_word *errors, uint32_t pixels,
+                          uint32_t first, uint32_t stop, uint32_t peak, uint32_t noise,
+                          int learns) {
+    uint32_t channels = d->channels, channel = first;
     float rate = d->control->learning_rate * d->factor;
-    const float *errors = d->errors, *scales = d->scales;
+    const float *scales = d->scales;
     int32_t *biases = d->biases;
     do {
-        const bo_word *error = (const bo_word *)errors + channel;
+        const bo_word *error = errors + channel;
         uint32_t largest = 0;
         float sum = 0, scale = scales[channel];
         if (__builtin_constant_p(pixels))
@@ -45,17 +44,34 @@ BO_INLINE void survey(const bo_survey_desc *d, uint32_t begin, uint32_t end, uin
         if (learns) {
             int32_t change = BO_SATURATE(bo_round(rate * sum / scale + bo_dither(noise)), 30);
             biases[channel] = BO_SATURATE(BO_SATURATE(biases[channel], 31) + change, 31);
-            noise += 0x9E3779B9u;
+            noise += BO_GOLDEN;
         }
-    } while (++channel != end);
-    *d->peak = bo_float(peak);
+    } while (++channel != stop);
+    return peak;
 }
 
+#define SURVEY(name, pixels, learns)                                                               \
+    APART uint32_t name(const bo_survey_desc *d, uint32_t pixel, uint32_t first, uint32_t stop,    \
+                        uint32_t peak) {                                                           \
+        uint32_t noise = bo_hash(d->seed, d->control->sample, ~pixel) + first * BO_GOLDEN;         \
+        return survey(d, (const bo_word *)d->errors + pixel * d->channels, pixels, first, stop,    \
+                      peak, noise, learns);                                                        \
+    }
+
+#define CHUNK (uint32_t)bo_min((int32_t)(d->pixels - pixel), (int32_t)d->chunk)
+SURVEY(frozen_row, 1, 0)
+SURVEY(learning_row, 1, 1)
+SURVEY(frozen_chunk, CHUNK, 0)
+SURVEY(learning_chunk, CHUNK, 1)
+
+/* A unit is one channel of a chunk of pixels. */
 void bo_survey(const bo_survey_desc *d, uint32_t begin, uint32_t end) {
+    uint32_t peak = bo_if_below(0, begin, bo_bits(*d->peak), bo_bits(1e-30f));
+    __typeof__(frozen_row) *run = d->learns ? learning_chunk : frozen_chunk;
     if (d->pixels == 1)
-        d->learns ? survey(d, begin, end, 1, 1) : survey(d, begin, end, 1, 0);
-    else
-        d->learns ? survey(d, begin, end, d->pixels, 1) : survey(d, begin, end, d->pixels, 0);
+        run = d->learns ? learning_row : frozen_row;
+    BO_EACH_CELL(d->channels, begin, end, peak = run(d, cell * d->chunk, first, first + n, peak););
+    *d->peak = bo_float(peak);
 }
 
 /* A unit is a pixel. */

@@ -97,6 +97,9 @@ BO_INLINE void bo_store_s8(int8_t *y, const int32_t *levels, int lanes, const bo
     y[i] = (int8_t)bo_lanes_clamp((uint32_t)levels[i], bounds->lows, bounds->highs);
 }
 
+/* Added to a hash again and again, this spreads it evenly over all values. */
+#define BO_GOLDEN 0x9E3779B9u
+
 /* A number from -0.5 to 0.5. Added before rounding, it keeps the mean of small changes. */
 BO_INLINE float bo_dither(uint32_t hash) {
     return bo_float(hash >> 9 | 0x3F800000u) - 1.5f;

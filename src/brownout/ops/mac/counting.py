@@ -12,6 +12,11 @@ def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 
 
+def even_chunk(pixels: int, most: int) -> int:
+    """Return an even number of pixels, up to `most`, that cuts them into nearly equal chunks."""
+    return 2 * ceil_div(pixels, 2 * ceil_div(pixels, most & ~1))
+
+
 class Tally(defaultdict[str, float]):
     """Counts that add up."""
 

@@ -6,9 +6,9 @@ from brownout.device import Target
 from brownout.ir import scratch, updates
 from brownout.ops._loops import cells_touched, run_counts
 from brownout.ops.base import Call, Counts, Kernel, Params, Work
-from brownout.ops.mac.counting import Tally, ceil_div, chunk_row_ends, chunk_visits
+from brownout.ops.mac.counting import Tally, ceil_div, chunk_row_ends, chunk_visits, even_chunk
 from brownout.ops.mac.depthwise import STRIP_FIELDS, strip_params
-from brownout.ops.mac.matrix_update import PLACE_BYTES, even_chunk
+from brownout.ops.mac.matrix_update import PLACE_BYTES
 from brownout.ops.mac.parameters import Parameters
 from brownout.ops.mac.passes import ERROR_BYTES, ITEM_BYTES, UPDATE_FIELDS, Kind, Pass
 from brownout.ops.mac.sweep import WINDOW_FIELDS, Sweep, window_work

@@ -5,26 +5,38 @@ from dataclasses import dataclass
 from brownout.device import Target
 from brownout.ir import Buffer, Operand, per_unit, reads, updates, writes
 from brownout.ops._elements import channel_sums, descend
-from brownout.ops._loops import run_counts
+from brownout.ops._loops import cell_span, run_counts
 from brownout.ops.base import Call, Counts, Kernel, Params, Work
+from brownout.ops.mac.counting import Tally, ceil_div, chunk_visits, even_chunk
 from brownout.ops.mac.parameters import Parameters
+
+_CHUNK_BYTES, _LEAST_CHUNK = 8192, 32
+"""A slice needs a whole chunk of errors in RAM, and each chunk changes every bias."""
 
 
 def _survey_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
     kind = "learning" if params["learns"] else "frozen"
     if params["pixels"] == 1:
         return {f"{kind}_row_calls": 1, f"{kind}_row_channels": end - begin}
-    counts = {"calls": 1, **run_counts((params["pixels"], end - begin))}
-    return {f"{kind}_{name}": trips for name, trips in counts.items()}
+    tally = Tally()
+    tally.add(kind, 1, calls=1)
+    for times, pixels, low, high in chunk_visits(params, begin, end, params["channels"]):
+        tally.add(kind, times, run_counts((pixels, high - low)), chunks=1)
+    return dict(tally)
+
+
+def _survey_work(params: Params, begin: int, end: int) -> Work:
+    visits = chunk_visits(params, begin, end, params["channels"])
+    return Work(0, 32 * sum(times * pixels * (high - low) for times, pixels, low, high in visits))
 
 
 SURVEY = Kernel(
     "survey",
     "errors.c",
     """const float *errors, scales; float *peak; int32_t *biases; const bo_control *control;
-    uint32_t channels, pixels, learns, seed; float factor""",
+    uint32_t channels, pixels, chunk, learns, seed; float factor""",
     _survey_counts,
-    lambda params, begin, end: Work(0, 32 * params["pixels"] * (end - begin)),
+    _survey_work,
 )
 NARROW = Kernel(
     "narrow",
@@ -65,16 +77,26 @@ def prepare(own: Parameters, terms: int, *, narrow: bool) -> Errors:
     pixels, peak = output.size // channels, site.temporary("peak", 4)
     content = (lambda: own.scale) if learns and not narrow else (lambda: own.symmetric[1])
     scales = own.per_channel("weight_scales", content)
+    chunk = even_chunk(pixels, max(_CHUNK_BYTES // (4 * channels), _LEAST_CHUNK))
+
+    def surveyed(begin: int, end: int) -> tuple[int, int]:
+        (first, low), (last, high) = divmod(begin, channels), divmod(end - 1, channels)
+        last_pixel = min((last + 1) * chunk, pixels) - 1
+        if first != last:
+            low, high = 0, channels - 1
+        return 4 * (first * chunk * channels + low), 4 * (last_pixel * channels + high + 1)
+
     operands = {
-        "errors": reads(error),
+        "errors": reads(error, surveyed),
         "scales": scales,
         "peak": updates(peak),
-        "biases": (updates if learns else reads)(own.biases(), per_unit(4)),
+        "biases": (updates if learns else reads)(own.biases(), cell_span(channels, 4)),
         "control": reads(site.control),
     }
-    params = {"channels": channels, "pixels": pixels, "learns": int(learns)}
+    params = {"channels": channels, "pixels": pixels, "chunk": chunk, "learns": int(learns)}
     constants = {"seed": site.seed, "factor": -1 / own.x_quant.scale}
-    calls = [Call(SURVEY, channels, params, operands, constants, role="survey")]
+    units = ceil_div(pixels, chunk) * channels
+    calls = [Call(SURVEY, units, params, operands, constants, role="survey")]
     if not narrow:
         return Errors(calls, error, 4, {}, {})
 

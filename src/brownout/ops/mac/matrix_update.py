@@ -6,7 +6,7 @@ from brownout.device import Target
 from brownout.ir import scratch, updates
 from brownout.ops._loops import cells_touched, quads
 from brownout.ops.base import Call, Counts, Kernel, Params, Work
-from brownout.ops.mac.counting import Tally, ceil_div, chunk_row_ends, chunk_visits
+from brownout.ops.mac.counting import Tally, ceil_div, chunk_row_ends, chunk_visits, even_chunk
 from brownout.ops.mac.matrix import TILE_HEADER_BYTES, WORDS_PER_LAP
 from brownout.ops.mac.parameters import Parameters
 from brownout.ops.mac.passes import ERROR_BYTES, ITEM_BYTES, UPDATE_FIELDS, Kind, Pass
@@ -56,11 +56,6 @@ KERNELS = {
     )
     for kind, fields in UPDATE_FIELDS.items()
 }
-
-
-def even_chunk(pixels: int, most: int) -> int:
-    """Return an even number of pixels, up to `most`, that cuts them into nearly equal chunks."""
-    return 2 * ceil_div(pixels, 2 * ceil_div(pixels, most & ~1))
 
 
 def call(own: Parameters, run: Pass, sweep: Sweep) -> Call:

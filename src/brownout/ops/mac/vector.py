@@ -6,7 +6,7 @@ import numpy as np
 
 from brownout.device import Target
 from brownout.ir import Array, Buffer, per_unit, reads, scratch, updates, writes
-from brownout.ops._loops import quad_counts, quads, run_counts
+from brownout.ops._loops import quads, run_counts
 from brownout.ops.base import Call, Counts, Kernel, Params, Work
 from brownout.ops.mac import errors as error_steps
 from brownout.ops.mac.counting import Tally, ceil_div
@@ -40,7 +40,9 @@ def _where(params: Params) -> str:
 
 def _gradient_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
     tally = Tally()
-    tally.add(_where(params), 1, run_counts((params["outputs"], end - begin)), calls=1)
+    tally.add(_where(params), 1, run_counts((end - begin, params["words"])), calls=1)
+    tally.add("first", begin == 0, calls=1, words=params["words"])
+    tally.add("last", end == params["outputs"], run_counts((params["depth"], 1)))
     return dict(tally)
 
 
@@ -54,9 +56,9 @@ def _row_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
 
 
 def _column_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
-    counts = quad_counts({"count": params["depth"]}, begin, end, target)
-    terms = {f"{_where(params)}_{n}": counts[n] * params["outputs"] for n in ("quads", "singles")}
-    return counts | terms
+    counts = run_counts((params["depth"], 1))
+    terms = {f"{_where(params)}_{n}": counts[n] * (end - begin) for n in ("quads", "singles")}
+    return counts | terms | {"first": begin == 0, "cleared": params["depth"] * (begin == 0)}
 
 
 def _kernel(
@@ -64,14 +66,14 @@ def _kernel(
     source: str,
     fields: str,
     counts: Callable[[Params, int, int, Target], Counts],
-    unit: tuple[str, int],
+    width: int,
     bits: tuple[int, int],
 ) -> Kernel:
-    """A unit is so many of `outputs` or of `depth`. `bits` are those of an input and an output."""
+    """A unit is `width` outputs. `bits` are those of an input and an output."""
 
     def work(params: Params, begin: int, end: int) -> Work:
-        (axis, width), depth, outputs = unit, params["depth"], params["outputs"]
-        share = (min(width * end, params[axis]) - width * begin) / params[axis]
+        depth, outputs = params["depth"], params["outputs"]
+        share = (min(width * end, outputs) - width * begin) / outputs
         return Work(share * depth * outputs, share * (depth * bits[0] + outputs * bits[1]))
 
     return Kernel(name, source, f"uint32_t depth, outputs, words, frozen; {fields}", counts, work)
@@ -81,23 +83,21 @@ _FORWARD = "const void *x, weights, biases; void *y"
 _S8 = f"{_FORWARD}; void *scratch; int32_t y_zero, low, high"
 _GRADIENT = "const void *errors, weights; float *gradient"
 _UPDATE = "const void *x; const float *errors; void *weights; const bo_control *control"
-_FROZEN = _kernel(
-    "dense_s8", "dense_s8.c", f"{_S8}; uint32_t clamped", _frozen_counts, ("outputs", 4), (8, 8)
-)
+_FROZEN = _kernel("dense_s8", "dense_s8.c", f"{_S8}; uint32_t clamped", _frozen_counts, 4, (8, 8))
 _LEARNING = _kernel(
     "dense_s16",
     "dense_s16.c",
     f"{_S8}; const float *scales; int32_t x_zero",
     _learning_counts,
-    ("outputs", 2),
+    2,
     (8, 8),
 )
 _S8_GRADIENT = _kernel(
     "dense_s8_gradient",
     "dense_s16.c",
-    f"{_GRADIENT}; const float *peak; float factor",
+    f"{_GRADIENT}; int32_t *sums; const float *peak; float factor",
     _gradient_counts,
-    ("depth", 4),
+    1,
     (32, 16),
 )
 _S8_UPDATE = _kernel(
@@ -105,7 +105,7 @@ _S8_UPDATE = _kernel(
     "dense_s16.c",
     f"{_UPDATE}; void *scratch; const float *gains; int32_t x_zero; uint32_t seed",
     _update_counts,
-    ("outputs", 1),
+    1,
     (8, 32),
 )
 _F32 = _kernel(
@@ -113,15 +113,11 @@ _F32 = _kernel(
     "dense_f32.c",
     f"{_FORWARD}; float low, high",
     _row_counts,
-    ("outputs", 1),
+    1,
     (32, 32),
 )
-_F32_GRADIENT = _kernel(
-    "dense_f32_gradient", "dense_f32.c", _GRADIENT, _column_counts, ("depth", 4), (32, 32)
-)
-_F32_UPDATE = _kernel(
-    "dense_f32_update", "dense_f32.c", _UPDATE, _row_counts, ("outputs", 1), (32, 32)
-)
+_F32_GRADIENT = _kernel("dense_f32_gradient", "dense_f32.c", _GRADIENT, _column_counts, 1, (32, 32))
+_F32_UPDATE = _kernel("dense_f32_update", "dense_f32.c", _UPDATE, _row_counts, 1, (32, 32))
 KERNELS = (_FROZEN, _LEARNING, _S8_GRADIENT, _S8_UPDATE, _F32, _F32_GRADIENT, _F32_UPDATE)
 
 
@@ -160,14 +156,7 @@ def backward(own: Parameters) -> list[Call]:
     errors = error_steps.prepare(own, own.count, narrow=gradient is not None)
     calls = errors.calls
     if gradient is not None:
-        operands = {
-            **errors.operands,
-            "errors": reads(errors.buffer),
-            "weights": reads(own.values() if own.floats else _rows(own)),
-            "gradient": writes(gradient, per_unit(16)),
-        }
-        kernel = _F32_GRADIENT if own.floats else _S8_GRADIENT
-        calls.append(Call(kernel, words, params, operands, errors.factor))
+        calls.append(_gradient(own, errors, gradient))
     if own.frozen:
         return calls
     operands = {
@@ -185,6 +174,20 @@ def backward(own: Parameters) -> list[Call]:
     }
     constants = {"x_zero": own.x_quant.zero_point, "seed": site.seed}
     return [*calls, Call(_S8_UPDATE, own.count, params, operands, constants, role="update")]
+
+
+def _gradient(own: Parameters, errors: error_steps.Errors, gradient: Buffer) -> Call:
+    params = _params(own)
+    operands = {**errors.operands, "errors": reads(errors.buffer, per_unit(errors.item_bytes))}
+    if own.floats:
+        operands["weights"] = reads(own.values(), per_unit(4 * params["depth"]))
+        return Call(_F32_GRADIENT, own.count, params, {**operands, "gradient": updates(gradient)})
+    operands |= {
+        "weights": reads(_rows(own), per_unit(4 * params["words"] * own.item_bytes)),
+        "sums": updates(own.site.temporary("sums", 16 * params["words"])),
+        "gradient": writes(gradient, lambda _, end: (0, gradient.size_bytes * (end == own.count))),
+    }
+    return Call(_S8_GRADIENT, own.count, params, operands, errors.factor)
 
 
 def _rows(own: Parameters) -> Buffer:
