@@ -11,12 +11,14 @@ import pytest
 import torch
 from torch.nn import functional
 
+from brownout.graph import load_graph
 from brownout.ops.mac.parameters import FRACTION
 from brownout.plan import Training, make_plan
 from brownout.strategies import KINDS, Recipe, examples, layers, networks, random_inputs
 from tests.support.autograd import TorchGraph
 from tests.support.effort import EFFORT
 from tests.support.kernels import Rig
+from tests.support.onnx_scripts import scripts
 
 LEAST_COSINE = 0.99
 FLOAT_ERROR = 1e-4
@@ -121,6 +123,14 @@ def test_each_operator(kind, dtype):
 def test_networks_with_branches_and_residual_adds(dtype):
     recipes = drawn(networks(dtype, max_elements=400), 5)
     assert_gradients_agree(recipe.graph() for recipe in recipes)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_graphs_that_transpose_and_broadcast(dtype):
+    moved = (
+        s._replace(moves=("arithmetic", *s.moves)) for s in drawn(scripts(dtype == "int8"), 10)
+    )
+    assert_gradients_agree(load_graph(script.model()) for script in moved)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float32"])

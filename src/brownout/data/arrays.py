@@ -1,6 +1,7 @@
 """NPY files, and samples for a model's input."""
 
 import math
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ def load_array(path: StrPath, kind: str = "array") -> NDArray[Any]:
     try:
         # Mapping first checks the header's shape against the file, before memory is taken for it.
         mapped = np.lib.format.open_memmap(file, mode="r")  # type: ignore[no-untyped-call]
-    except (ValueError, EOFError, OverflowError) as error:
+    except (ValueError, EOFError, OverflowError, TypeError, SyntaxError, TokenError) as error:
         raise InputError(
             f"the {kind} {file} is not a whole NPY file of numbers ({error}). "
             "Write it with numpy.save."

@@ -33,6 +33,7 @@ def export_onnx(graph: Graph) -> onnx.ModelProto:
 
 
 def save_onnx(graph: Graph, path: StrPath) -> None:
+    """Write a network as one ONNX file, which appears whole or not at all."""
     with atomic_output(path) as draft:
         draft.write_bytes(export_onnx(graph).SerializeToString())
 

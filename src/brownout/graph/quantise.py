@@ -35,7 +35,7 @@ def quantise(
     `calibration` holds typical inputs along axis 0, as an array or an NPY file. The nodes named
     in `keep_float` stay float32.
     """
-    from onnxruntime.quantization import quantize_static
+    from onnxruntime.quantization import QuantType, quantize_static
 
     port = model_input(model)
     if port.dtype != "float32" or any("Linear" in node.op_type for node in model.graph.node):
@@ -56,11 +56,29 @@ def quantise(
             _Feeds(port.name, samples.reshape(-1, *port.shape)),
             per_channel=True,
             nodes_to_exclude=list(keep_float),
-            op_types_to_quantize=list(forms_by_op()),
+            # Gains stay float32 on the chip, so rounding them would only lose precision.
+            op_types_to_quantize=[op for op in forms_by_op() if op != "BatchNormalization"],
+            extra_options={
+                # A range always holds 0, so it cannot stand in for every Clip.
+                "QDQKeepRemovableActivations": True,
+                "TensorQuantOverrides": {
+                    name: [{"quant_type": QuantType.QInt8}] for name in _without_channel_axis(model)
+                },
+            },
         )
         quantised = onnx.load(result)
     onnx.helper.set_model_props(quantised, {p.key: p.value for p in model.metadata_props})
     return quantised
+
+
+def _without_channel_axis(model: onnx.ModelProto) -> list[str]:
+    """Return the weights of grouped transposed convolutions, which can have only one scale."""
+    return [
+        node.input[1]
+        for node in model.graph.node
+        if node.op_type == "ConvTranspose"
+        and any(attribute.name == "group" and attribute.i > 1 for attribute in node.attribute)
+    ]
 
 
 def _marked_as_prepared(model: onnx.ModelProto) -> onnx.ModelProto:

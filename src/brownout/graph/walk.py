@@ -20,6 +20,10 @@ from brownout.ops.forms.quantised import SHIFT
 OLDEST_OPSET = 7
 _STANDARD = ("", "ai.onnx")
 _CONTRIB = "com.microsoft"
+_CURES = {
+    "DynamicQuantizeLinear": "scales must be fixed, so give the float model and --calibration",
+    "LogSoftmax": "export the network with a Softmax, or without its last layer",
+}
 _MALFORMED = (
     ValueError,
     TypeError,
@@ -104,7 +108,7 @@ class Walk:
         if op_type in constants.READERS:
             return [constants.READERS[op_type](node)]
         if not (form or fixed):
-            raise node.unsupported()
+            raise node.unsupported(_CURES.get(op_type, ""))
         types = self._infer_types(node, proto) if standard else []
         if not form or (fixed and op_type not in form.reads_constants):
             return constants.evaluate(node, proto, types)

@@ -39,12 +39,13 @@ def _matrix(node: Node, index: int) -> Constant:
 
 
 def _swapped(node: Node, value: Value) -> Value:
-    return node.transposed(value, (*range(value.rank - 2), value.rank - 1, value.rank - 2))
+    axes = range(value.rank)
+    return node.transposed(value, (*axes[:-2], *reversed(axes[-2:])))
 
 
 def _read_gemm(node: Node) -> Value:
     value, matrix = node.value(), _matrix(node, 1)
-    if node.attr("transA", 0) and value.rank > 1:
+    if node.attr("transA", 0):
         value = _swapped(node, value)
     if not node.attr("transB", 0):
         matrix = matrix.transposed((1, 0))
@@ -59,8 +60,8 @@ def _read_gemm(node: Node) -> Value:
 def _read_matmul(node: Node) -> Value:
     if isinstance(node.operand(0), Constant):
         value, matrix = node.value(1), _matrix(node, 0)
-        if value.rank < 2 or len(matrix.shape) < 2:
-            raise node.unsupported("its weights come first, and an operand has one axis")
+        if len(matrix.shape) < 2:
+            raise node.unsupported("its weights come first, and have one axis")
         product = _dense(node, _swapped(node, value), matrix, np.zeros(()))
         result, given = _swapped(node, product), node.operand(0)
     else:
@@ -69,8 +70,8 @@ def _read_matmul(node: Node) -> Value:
         result = _dense(node, value, columns, np.zeros(()))
         if len(matrix.shape) == 1:
             return result.reshaped(result.shape[:-1])
-        if value.rank == 1:
-            return result.reshaped(given.shape[:-2] + result.shape)
+    if value.rank == 1:
+        return result.reshaped(given.shape[:-2] + result.shape)
     return result.reshaped((1,) * (len(given.shape) - result.rank) + result.shape)
 
 
