@@ -117,3 +117,12 @@ def test_a_folder_without_recordings_is_refused(tmp_path):
         load_recordings(tmp_path)
     with pytest.raises(InputError, match="do not exist"):
         load_recordings(tmp_path / "absent")
+
+
+def test_a_file_that_crashes_scipy_is_refused_by_name(tmp_path):
+    savemat(tmp_path / "a.mat", {"x": SAMPLES})
+    content = bytearray((tmp_path / "a.mat").read_bytes())
+    content[-SAMPLES.nbytes - 8] = 0  # The code of the values' type.
+    (tmp_path / "b.mat").write_bytes(content)
+    with pytest.raises(InputError, match=r"b\.mat is damaged"):
+        load_recordings(tmp_path)

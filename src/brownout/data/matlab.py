@@ -1,7 +1,12 @@
 """The numeric arrays of a MATLAB file."""
 
+import faulthandler
 import math
+import os
+import sys
+import warnings
 import zlib
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
@@ -13,14 +18,37 @@ LIMIT_BYTES = 500_000_000
 LIMIT_VALUES = 100_000_000
 
 _NUMERIC = ("double", "single", "int", "uint")
+_DAMAGE = (ValueError, TypeError, LookupError, ArithmeticError, OSError, zlib.error)
 
 
 def read_matlab(path: StrPath) -> dict[str, NDArray[Any]]:
     """Return the numeric variables that are more than one number, by name."""
+    file = checked_input(path, "recording", LIMIT_BYTES)
+    if sys.platform == "linux" and _crashes(file):
+        raise _damaged(file, "it crashes the reader")
+    return _read(file)
+
+
+def _crashes(file: Path) -> bool:
+    """Try the file in a copy of this process, since one wrong byte can crash SciPy's reader."""
+    import scipy.io  # noqa: F401 (once, and not in each copy)
+
+    # The copy only parses, so it needs no lock that another thread may hold.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()
+    if not child:
+        try:
+            faulthandler.disable()
+            _read(file)
+        finally:
+            os._exit(0)
+    return os.WIFSIGNALED(os.waitpid(child, 0)[1])
+
+
+def _read(file: Path) -> dict[str, NDArray[Any]]:
     from scipy.io import loadmat, whosmat
     from scipy.io.matlab import MatReadError
 
-    file = checked_input(path, "recording", LIMIT_BYTES)
     try:
         sizes = {
             name: math.prod(shape)
@@ -40,7 +68,11 @@ def read_matlab(path: StrPath) -> dict[str, NDArray[Any]]:
         return {name: variables[name] for name in sizes}
     except NotImplementedError:
         raise InputError(f"the recording {file} is in format 7.3. Save it with -v7.") from None
-    except (MatReadError, ValueError, TypeError, LookupError, OSError, zlib.error) as error:
-        raise InputError(
-            f"the recording {file} is cut short or is not a MATLAB file ({error}). Copy it again."
-        ) from None
+    except (MatReadError, *_DAMAGE) as error:
+        raise _damaged(file, error) from None
+
+
+def _damaged(file: Path, cause: object) -> InputError:
+    return InputError(
+        f"the recording {file} is damaged or is not a MATLAB file ({cause}). Copy it again."
+    )
