@@ -3,8 +3,8 @@
     python -m benchmarks.search_baseline [--trials 100] [--seeds 0 1 2] [--capacitor 100uF]
 
 Both run in this process, on CWRU, without slicing, and share the code that trains, exports and
-prices, so the ratio is that of the methods alone. By default the capacitor is the median of the
-smallest that random candidates need.
+prices, so the ratio is that of the methods alone. The plain loop has Optuna's NSGA-II as it comes.
+By default the capacitor is the median of the smallest that random candidates need.
 """
 
 import argparse
@@ -27,20 +27,19 @@ from brownout.search.study import run_study
 from brownout.search.training import train
 from brownout.units import format_quantity
 
-WORST_LOSS = 0.5
-"""The hypervolume's reference loss. Its reference energy is that of the dearest feasible trial."""
+WORST_LOSSES = (1.0, 0.4)
+"""The hypervolume's reference losses: that of answering zero, and one that only useful networks
+beat. Its reference energy is that of the dearest feasible trial of either method."""
 
 
-def halving_capacitor(problem, draws=100):
+def halving_capacitor(problem, draws=60):
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
-    windows = problem.dataset.train.values[:2]
-    needs = []
+    windows, needs = problem.dataset.train.values[:2], []
     for _ in range(draws):
         network = spaces.autoencoder(study.ask(), problem.dataset)
         prune(network, torch.from_numpy(windows))
-        needs.append(
-            candidate.price(problem, export(network, problem.dataset, windows))[1].smallest_f
-        )
+        _, budget = candidate.price(problem, export(network, problem.dataset, windows))
+        needs.append(budget.smallest_f)
     return Capacitor(statistics.median(needs))
 
 
@@ -59,10 +58,9 @@ def plain_loop(problem, trials):
         return values
 
     sampler = optuna.samplers.NSGAIISampler(seed=problem.seed)
+    study = optuna.create_study(directions=["minimize"] * 2, sampler=sampler)
     with candidate.seeded(problem.seed, {}):
-        optuna.create_study(directions=["minimize"] * 2, sampler=sampler).optimize(
-            objective, trials
-        )
+        study.optimize(objective, trials)
     return time.process_time() - start, points
 
 
@@ -82,13 +80,33 @@ def brownout_search(problem, trials):
     ]
 
 
-def hypervolume(points, worst_j):
+def hypervolume(points, worst_loss, worst_j):
     """Return the share of the box up to the reference point that the points dominate."""
-    area, ceiling = 0.0, WORST_LOSS
+    area, ceiling = 0.0, worst_loss
     for energy_j, loss in sorted((energy_j, loss) for _, loss, energy_j in points):
         if loss < ceiling:
             area, ceiling = area + (ceiling - loss) * (worst_j - energy_j), loss
-    return area / (WORST_LOSS * worst_j)
+    return area / (worst_loss * worst_j)
+
+
+def report(seed, plain_s, plain, search_s, searched):
+    print(
+        f"seed {seed}: plain loop {plain_s:.0f} s, {len(plain)} feasible; "
+        f"search {search_s:.0f} s, {len(searched)} feasible"
+    )
+    worst_j = max(energy_j for *_, energy_j in (*plain, *searched))
+    for worst_loss in WORST_LOSSES:
+        goal, final = (hypervolume(each, worst_loss, worst_j) for each in (plain, searched))
+        reached = (
+            f"after {point[0]:.0f} s, {point[0] / plain_s:.2f} of its time"
+            for count, point in enumerate(searched, 1)
+            if hypervolume(searched[:count], worst_loss, worst_j) >= goal
+        )
+        print(
+            f"  up to a loss of {worst_loss}: hypervolume {goal:.4f} and {final:.4f}; "
+            f"the search has the plain loop's {next(reached, 'at no time')}",
+            flush=True,
+        )
 
 
 def main():
@@ -108,20 +126,10 @@ def main():
     capacitor = arguments.capacitor or halving_capacitor(problem)
     problem = replace(problem, device=Device(capacitor=capacitor))
     plain_loop(replace(problem, epochs=2), 1)  # Neither side pays for the imports.
-    print(f"capacitor {format_quantity(capacitor.capacitance_f, 'F')}")
-    print("seed | plain: CPU, feasible, volume | search: CPU, feasible, volume | plain's volume at")
+    print(f"capacitor {format_quantity(capacitor.capacitance_f, 'F')}", flush=True)
     for seed in arguments.seeds:
-        seeded = replace(problem, seed=seed)
-        runs = [method(seeded, arguments.trials) for method in (plain_loop, brownout_search)]
-        (plain_s, plain), (_, ours) = runs
-        worst_j = max(energy_j for *_, energy_j in (*plain, *ours))
-        cells = [f"{s:.0f} s, {len(p)}, {hypervolume(p, worst_j):.4f}" for s, p in runs]
-        reached = (
-            f"{point[0]:.0f} s, {point[0] / plain_s:.2f} of its time"
-            for count, point in enumerate(ours, 1)
-            if hypervolume(ours[:count], worst_j) >= hypervolume(plain, worst_j)
-        )
-        print(seed, *cells, next(reached, "never"), sep=" | ", flush=True)
+        seeded, trials = replace(problem, seed=seed), arguments.trials
+        report(seed, *plain_loop(seeded, trials), *brownout_search(seeded, trials))
 
 
 if __name__ == "__main__":

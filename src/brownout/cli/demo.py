@@ -13,7 +13,7 @@ def command(
     data: Recordings = None,
     out: Annotated[
         Path, Option("--out", "-o", metavar="DIR", help="For the records, networks and report.")
-    ] = Path("demo"),
+    ] = Path("brownout-demo"),
     trials: Annotated[int, Option(min=1, help="Of the search.")] = 30,
     seed: Annotated[int, Option(min=0, help="Of the search.")] = 0,
     jobs: Jobs = None,

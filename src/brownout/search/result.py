@@ -106,7 +106,7 @@ class SearchResult:
             nearest = min(self.trials, key=lambda trial: trial.violation)
             cure = {
                 "below floor": "Lower the floor, or run more --trials",
-                "infeasible": "Allow a larger capacitor or more memory, or run more --trials",
+                "infeasible": "More --trials may find a smaller network",
             }.get(nearest.status, "Mend the search space")
             return (
                 f"no candidate is feasible ({self.tally()}). The nearest is trial "

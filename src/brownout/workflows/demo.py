@@ -22,7 +22,7 @@ HARVEST = "1mW"
 
 def run_demo(
     data: StrPath | None = None,
-    out: StrPath = "demo",
+    out: StrPath = "brownout-demo",
     *,
     trials: int = 30,
     seed: int = 0,
