@@ -20,6 +20,8 @@ static struct {
     // What this boot's steps have cost: by now, at the last commit, and when the capacitor was
     // last seen short of full.
     uint64_t spent_nj, saved_nj, short_nj;
+    bool drained;  // the commit under way is for want of energy
+    bool sleeping; // this wait has slept, and is counted
 } gauge;
 
 static const bo_supply *supply(void) {
@@ -60,7 +62,7 @@ static bool holds(uint32_t need_nj) {
 
 static void pay(uint32_t cost_nj) {
     gauge.left_nj -= cost_nj;
-    gauge.polls = 0;
+    gauge.polls = gauge.sleeping = 0;
 }
 
 static bool may_risk(uint32_t step_nj) {
@@ -81,12 +83,14 @@ __attribute__((noinline)) static bo_verdict judge(uint32_t cost_nj, uint32_t nee
         if (!unsaved)
             return BO_NEVER;
         need_nj = cost_nj;
+        gauge.left_nj = 0; // only a fresh reading tells whether the supply is ample
     }
     bool enough = need_nj <= full_nj && holds(need_nj);
     if (unsaved && !(enough && in_hand)) {
         bool sinking = !enough && gauge.polls && gauge.left_nj < gauge.entered_nj;
         if (!may_risk(cost_nj) || (in_hand && sinking) || cost_nj > full_nj) {
             gauge.polls = 0;
+            gauge.drained = true;
             return BO_SAVE;
         }
     }
@@ -120,6 +124,9 @@ bool bo_gauge_admit_block(void) {
 
 void bo_gauge_committed(bool calm) {
     gauge.saved_nj = gauge.spent_nj;
+    // What is left of this charge would pay for little but another commit, so a wait begins.
+    gauge.polls = gauge.drained;
+    gauge.drained = false;
     bo_store.head.forgiven += calm && wariness();
 }
 
@@ -137,7 +144,9 @@ static void watch_for_ceiling(void) {
 }
 
 void bo_gauge_sleep(void) {
-    if (!gauge.polls++) {
+    gauge.polls++;
+    if (!gauge.sleeping) {
+        gauge.sleeping = true;
         gauge.entered_nj = gauge.left_nj;
         bo_store.head.waits++;
     }

@@ -85,7 +85,7 @@ class Link:
             if frame is None:
                 where = getattr(self._board, "where", None)
                 raise FirmwareError(
-                    f"the firmware hangs{f' in {where()}' if where else ''}: no reply to {name} "
+                    f"the firmware hangs{f', {where()}' if where else ''}: no reply to {name} "
                     f"came in {timeout_s:.3g} s. Reset the board."
                 )
             if frame.code == Reply.BOOTED:
@@ -119,7 +119,11 @@ class Link:
         while frame := self._receive(deadline):
             if frame.image == self._image_id and frame.sequence in (0, sequence):
                 return frame
-        return None
+        if not self._received:
+            return None
+        # Something came, so the firmware does not hang: its reply's head was damaged.
+        self._received.clear()
+        return Frame(sequence, Reply.OK, self._image_id, 0, None)
 
     def _receive(self, deadline: float) -> Frame | None:
         received, size = self._received, FRAME.size_bytes

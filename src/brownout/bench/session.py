@@ -61,6 +61,7 @@ class Session:
         index = plan if isinstance(plan, int) else self.image.plans.index(plan)
         self._link.request(Command.SELECT, index)
         self.plan, self._samples = self.image.plans[index], 0
+        self._sample_s = sum(map(_longest_s, self.plan.steps))
 
     def write(self, buffer: Buffer, data: bytes | Array, offset: int = 0) -> None:
         raw = data if isinstance(data, bytes) else data.tobytes()
@@ -94,7 +95,13 @@ class Session:
             cycles += _words(self._link.request(Command.RUN, first, first + count, work_s=work_s))
         return cycles
 
-    def sample(
+    def sample(self, sample: Array, **options: Any) -> Result:
+        """Like `judge`, and also fetch the output."""
+        control, graph = self.judge(sample, **options), self.plan.graph
+        data = self.read(self.plan.output, graph.output.size_bytes)
+        return Result(np.frombuffer(data, graph.output.dtype).reshape(graph.output_shape), control)
+
+    def judge(
         self,
         sample: Array,
         *,
@@ -102,20 +109,22 @@ class Session:
         label: int = -1,
         learn: bool = True,
         number: int | None = None,
-    ) -> Result:
-        """Run all steps on a sample of the model's own type. Numbers count up from `select`."""
-        plan, graph = self.plan, self.plan.graph
+    ) -> dict[str, Any]:
+        """Run all steps on a sample of the model's own type, and return the control block.
+
+        Numbers count up from `select`.
+        """
+        plan = self.plan
         if plan.targets and targets is not None:
             self.write(plan.targets, targets.astype("<f4"))
         self._samples = (self._samples if number is None else number) + 1
         control = self._link.request(
             Command.SAMPLE,
             *(self._samples - 1, label, learn and plan.learns),
-            payload=sample.astype(graph.input.dtype, casting="same_kind").tobytes(),
-            work_s=sum(map(_longest_s, plan.steps)),
+            payload=sample.astype(plan.graph.input.dtype, casting="same_kind").tobytes(),
+            work_s=self._sample_s,
         )
-        output = np.frombuffer(self.read(plan.output, graph.output.size_bytes), graph.output.dtype)
-        return Result(output.reshape(graph.output_shape), CONTROL.unpack(control))
+        return CONTROL.unpack(control)
 
     def time(self, jobs: Sequence[Job]) -> list[list[int]]:
         """Run each job's windows in order, and return their cycles. It spoils the arena."""

@@ -7,9 +7,11 @@ from typing import Self
 
 from brownout.budget import gauge
 from brownout.budget.costs import Charge, Costs
+from brownout.budget.rule import play
 from brownout.budget.slicing import SLACK, Hardest, find_cuts, hardest_slice
 from brownout.build import Footprint, footprint
 from brownout.device import Capacitor, Device
+from brownout.device.harvest import Harvest
 from brownout.energy import Predictor, Price
 from brownout.errors import DoesNotFitError, PredictorError
 from brownout.plan import Plan
@@ -18,6 +20,8 @@ from brownout.units import format_quantity
 
 _STOCK = Device()
 _ANY_CAPACITOR = Capacitor("100uF")
+_CAUTIOUS_HARVEST, _CAUTIOUS_SAMPLES = Harvest.constant(1e-3), 32
+"""What the cautious rule saves depends on where each charge ends, so such a run is played."""
 _MOST_J = 1.0
 """The most that one slice may take, however large the capacitor."""
 
@@ -54,8 +58,9 @@ class Budget:
     @cached_property
     def prices(self) -> tuple[Price, ...]:
         """The price of each of the plan's steps."""
-        predictor = self.predictor.on(self.device.capacitor)
-        return tuple(predictor.price(step, self.given.target) for step in self._sliced.steps)
+        if self.device.capacitor:
+            return tuple(charge.kernel for charge in self.charges[1:-1])
+        return tuple(self.predictor.price(step, self.given.target) for step in self.given.steps)
 
     @property
     def peak_j(self) -> float:
@@ -66,7 +71,8 @@ class Budget:
     def energy_j(self) -> float:
         """The energy of a sample in the long run under a steady harvest, sleep aside.
 
-        That is its steps, the sensor and the radio, and with a capacitor its checkpoints.
+        That is its steps, the sensor and the radio. With a capacitor it is also the runtime's own
+        work, and keeping the result in the FRAM if there is no radio.
         """
         application, policy = self.device.application, self.device.checkpoints.policy
         if self.device.capacitor is None:
@@ -74,7 +80,12 @@ class Budget:
             return steps_j + application.sensor_j + application.radio_j
         if policy == "every_step":
             return self._work_j + sum(charge.checkpoint.energy_j for charge in self.charges)
-        return self._work_j + self._sample_commit_j / self.redo_samples + self._cautious_j
+        if policy == "cautious" and self._cuts is not None:
+            samples = min(self.redo_samples, _CAUTIOUS_SAMPLES)
+            run = play(self.plan, self.charges, self.costs, _CAUTIOUS_HARVEST, samples)
+            if run.duration_s < math.inf:
+                return (run.energy_j - self.costs.boot.energy_j) / samples
+        return self._work_j + self._sample_commit_j / self.redo_samples
 
     @cached_property
     def redo_samples(self) -> int:
@@ -224,19 +235,3 @@ class Budget:
     @cached_property
     def _sample_commit_j(self) -> float:
         return gauge.sample_commit(self.given, self.charges, self.costs).energy_j
-
-    @property
-    def _cautious_j(self) -> float:
-        """What a sample's commits cost if one ends each charge."""
-        if self.device.checkpoints.policy != "cautious":
-            return 0.0
-        checkpoint, spent_j, left_j, dirty = self.costs.checkpoint, 0.0, self._limit_j, 0
-        samples = min(self.redo_samples, 8)
-        for charge in self.charges * samples:
-            reserve = checkpoint.of((dirty | charge.traffic.changed).bit_count())
-            if charge.work.upper_j + reserve.upper_j > left_j:
-                spent_j += checkpoint.of(dirty.bit_count()).energy_j
-                left_j, dirty = self._limit_j, 0
-            left_j -= charge.work.energy_j
-            dirty = (dirty | charge.traffic.changed) & ~charge.traffic.dying
-        return spent_j / samples

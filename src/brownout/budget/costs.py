@@ -1,10 +1,9 @@
 """What each piece of an intermittent run costs on one device."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
+from brownout.abi.control import CONTROL
 from brownout.abi.fram import Layout
-from brownout.abi.model import BLOCK_BYTES
 from brownout.device import Capacitor, Device
 from brownout.energy import Predictor, Price
 from brownout.plan import Plan
@@ -17,9 +16,12 @@ _POLL_SHARE_W = 8e-3
 _POLL_RANGE_S = (0.005, 0.25)
 
 
-def total(prices: Iterable[Price]) -> Price:
-    energy, upper, duration, flags = zip(FREE, *prices, strict=True)
-    return Price(sum(energy), sum(upper), sum(duration), tuple(dict.fromkeys(sum(flags, ()))))
+def plus(one: Price, other: Price) -> Price:
+    return Price(
+        one.energy_j + other.energy_j,
+        one.upper_j + other.upper_j,
+        one.duration_s + other.duration_s,
+    )
 
 
 class Linear(NamedTuple):
@@ -41,6 +43,8 @@ class Charge(NamedTuple):
     """One slice at its worst: alone in a charge, after a cold boot."""
 
     traffic: Traffic
+    kernel: Price
+    """The part of `work` that the predictor gives for the step alone."""
     boot: Price
     restore: Price
     work: Price
@@ -58,46 +62,52 @@ class Costs:
 
     def __init__(self, plan: Plan, device: Device, capacitor: Capacitor, predictor: Predictor):
         self._plan, self._application = plan, device.application
-        self._capacitor, self._predictor = capacitor, predictor.on(capacitor)
+        self.capacitor, self._predictor = capacitor, predictor.on(capacitor)
         self._words = Layout(block_count(plan)).map_words
+        self._charges: dict[tuple[int, int, int], Charge] = {}
         self.check = self._runtime("check")
-        self.boot = total(
-            (self._runtime("boot", words=self._words), _own(device.application.boot_j))
-        )
+        self.boot = plus(self._runtime("boot", words=self._words), _own(device.application.boot_j))
         self.restore = self._linear("restore")
         self.checkpoint = self._linear("checkpoint", words=self._words)
-        self._dispatch = self._linear("dispatch", "words")
+        base, word = self._linear("dispatch", "words")
+        # The voltage is read only when the last reading no longer covers what comes next.
+        self._dispatch = Linear(base._replace(upper_j=base.upper_j + self.check.upper_j), word)
 
         low_s, high_s = _POLL_RANGE_S
         self.poll_s = min(max(capacitor.usable_j / _POLL_SHARE_W, low_s), high_s)
-        self.poll = total((self._runtime("sleep", microseconds=1e6 * self.poll_s), self.check))
+        self.poll = plus(self._runtime("sleep", microseconds=1e6 * self.poll_s), self.check)
 
         copied = plan.graph.input.size_bytes + (plan.targets.size_bytes if plan.targets else 0)
-        self._intake = total(
-            (self._runtime("copy", bytes=copied), _own(self._application.sensor_j))
-        )
-        # Whatever the application does with a result, there is energy to keep it in the FRAM.
-        kept = self.checkpoint.of(-(-plan.graph.output.size_bytes // BLOCK_BYTES))
+        self._intake = plus(self._runtime("copy", bytes=copied), _own(self._application.sensor_j))
+        # An application that names no radio is taken to keep its results in the FRAM, as a tape
+        # does. One that names a cheaper radio can still be tried on a bench.
+        sizes = CONTROL.size_bytes, plan.graph.output.size_bytes
+        kept = plus(*(self._runtime("fram_write", bytes=size) for size in sizes))
         radio_j = self._application.radio_j
-        self._delivery = Price(radio_j, max(radio_j, kept.upper_j), kept.duration_s)
+        self._delivery = Price(radio_j, max(radio_j, kept.upper_j), 0.0) if radio_j else kept
 
     def charge(self, stage: Stage, begin: int, end: int) -> Charge:
+        key = stage.call, begin, end
+        if key not in self._charges:
+            self._charges[key] = self._charge(stage, begin, end)
+        return self._charges[key]
+
+    def _charge(self, stage: Stage, begin: int, end: int) -> Charge:
         traffic = stage.traffic(begin, end)
         if stage.step:
-            whole = (begin, end) == (stage.step.begin, stage.step.end)
+            whole = (begin, end) == stage.bounds
             step = stage.step if whole else stage.step.slice(begin, end)
-            own = self._drained(self._predictor.price(step, self._plan.target))
+            own = self._predictor.price(step, self._plan.target)
         else:
             own = self._intake if stage.is_intake else self._delivery
+        work = self._drained(own) if stage.step else own
         restored = traffic.restored.bit_count()
         return Charge(
             traffic,
+            own,
             self.boot,
             self.restore.of(restored) if restored else FREE,
-            # The voltage is read only when the last reading no longer covers what comes next.
-            total(
-                (own, self._dispatch.of(len(traffic.words())), Price(0.0, self.check.upper_j, 0.0))
-            ),
+            plus(work, self._dispatch.of(len(traffic.words()))),
             self.checkpoint.of(traffic.changed.bit_count()),
         )
 
@@ -110,7 +120,7 @@ class Costs:
         return Linear(none, Price(energy, upper, duration))
 
     def _drained(self, price: Price) -> Price:
-        capacitor = self._capacitor
+        capacitor = self.capacitor
         coulombs = (capacitor.leakage_a + self._application.sleep_a) * price.duration_s
         if not coulombs:
             return price

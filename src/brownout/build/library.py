@@ -5,6 +5,7 @@ from pathlib import Path
 from brownout.abi.headers import header, shared_headers
 from brownout.build import firmware
 from brownout.build.image import Image
+from brownout.build.memory import footprint
 from brownout.files import atomic_output
 from brownout.ir import Tensor
 from brownout.toolchain import Wiring, archive, board_folder, board_objects, to_hex
@@ -44,6 +45,8 @@ def _network_header(image: Image) -> str:
         **_port("output", graph.output, graph.output_shape),
         "target_count": plan.targets.size_bytes // 4 if plan.targets else 0,
         "learns": int(plan.learns),
+        "fram_start": image.device.application.fram_start,
+        "fram_bytes": footprint(plan).fram_bytes,
     }
     return header("network", constants=constants)
 

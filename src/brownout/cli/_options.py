@@ -33,7 +33,9 @@ TrustVirtual = Annotated[
 
 Train = Annotated[bool, Option("--train", help="Learn from each sample by backpropagation.")]
 Loss = Annotated[str | None, Option(metavar="mse|cross_entropy", help="By default mse.")]
-Rate = Annotated[float | None, Option("--lr", help="The learning rate; by default 0.01.")]
+Rate = Annotated[
+    float | None, Option("--lr", help="The learning rate; for training by default 0.01.")
+]
 Layers = Annotated[
     str | None, Option(metavar="all|K|NAME,...", help="What learns; K means the last K layers.")
 ]
@@ -42,7 +44,3 @@ Targets = Annotated[
     str | None,
     Option(metavar="T.npy|given|label", help="What to learn; by default the input itself."),
 ]
-Head = Annotated[
-    str | None, Option(metavar="detector|classifier|softmax", help="Add an online head.")
-]
-Classes = Annotated[int | None, Option(help="The most classes that a head can hold; by default 8.")]

@@ -2,15 +2,20 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from brownout.cli import _options as options
+from brownout.cli._learning import with_learning
 from brownout.cli._output import note, print_json, print_table
 from brownout.errors import InputError
 
+if TYPE_CHECKING:
+    from brownout.workflows.network import Learning
 
+
+@with_learning
 def command(
     model: Annotated[
         Path | None, Argument(metavar="MODEL.onnx", help="The network that the device runs.")
@@ -23,14 +28,8 @@ def command(
         Path | None, Option(metavar="FILE", help="Read a copy of the FRAM's bytes, not a board.")
     ] = None,
     erase: Annotated[bool, Option("--erase", help="Then clear the board's learned state.")] = False,
-    train: options.Train = False,
-    loss: options.Loss = None,
-    lr: options.Rate = None,
-    layers: options.Layers = None,
-    biases_only: options.BiasesOnly = False,
-    targets: options.Targets = None,
-    head: options.Head = None,
-    classes: options.Classes = None,
+    *,
+    learning: "Learning",
     calibration: options.Calibration = None,
     device: options.Device = None,
     json: options.Json = False,
@@ -44,17 +43,18 @@ def command(
     from brownout.device import load_device
     from brownout.graph import save_onnx
     from brownout.workflows.dump import dump_board, dump_file, erase_board
-    from brownout.workflows.network import Learning, plan_network
+    from brownout.workflows.network import plan_network
 
     if model is None and (output or not erase):
         raise InputError("give the network that the device runs, or --erase alone.")
+    if output and model and output.resolve() == model.resolve():
+        raise InputError(f"--output would replace {model}, which a later dump needs. Name another.")
     if fram and (erase or bench):
         raise InputError("--fram reads a file, so it goes with neither --erase nor --bench.")
     described = load_device(device)
     with ExitStack() as stack:
         rig = None if fram else stack.enter_context(open_bench(bench, device=described))
         if model:
-            learning = Learning(train, loss, lr, layers, biases_only, targets, head, classes)
             plan = plan_network(
                 model, described, learning.training(), learning.online_head(), calibration
             )
@@ -74,4 +74,7 @@ def _report(counts: dict[str, float], json: bool) -> None:
     if json:
         print_json(counts)
     else:
-        print_table(("count", "value"), ((k.replace("_", " "), v) for k, v in counts.items()))
+        counts = {**counts, "saturation": round(counts["saturation"], 4)}
+        print_table((), ((name.replace("_", " "), value) for name, value in counts.items()))
+    if counts["mid_sample"]:
+        note("A sample was under way, so some layers may have learned from it and others not yet.")

@@ -1,29 +1,29 @@
 """`brownout estimate`."""
 
 import math
+import re
+from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from brownout.cli import _options as options
+from brownout.cli._learning import with_learning
 from brownout.cli._output import note, print_json, print_table
 from brownout.errors import DoesNotFitError, InputError
 from brownout.units import format_quantity
 
 if TYPE_CHECKING:
     from brownout.budget import Budget
+    from brownout.workflows.network import Learning
+
+_SLICE = re.compile(r"\[\d+:\d+\]$")
 
 
+@with_learning
 def command(
     model: options.Model,
-    train: options.Train = False,
-    loss: options.Loss = None,
-    lr: options.Rate = None,
-    layers: options.Layers = None,
-    biases_only: options.BiasesOnly = False,
-    targets: options.Targets = None,
-    head: options.Head = None,
-    classes: options.Classes = None,
+    learning: "Learning",
     calibration: options.Calibration = None,
     capacitor: options.Capacitor = None,
     slicing: options.Slicing = True,
@@ -40,9 +40,7 @@ def command(
     from brownout.budget import forecast
     from brownout.device.harvest import load_harvest
     from brownout.workflows.estimate import estimate
-    from brownout.workflows.network import Learning
 
-    learning = Learning(train, loss, lr, layers, biases_only, targets, head, classes)
     budget = estimate(
         model,
         train=learning.training(),
@@ -53,6 +51,8 @@ def command(
         calibration=calibration,
         slicing=slicing,
     )
+    if (load_ohm or samples) and not harvest:
+        raise InputError("--load and --samples need --harvest.")
     if harvest and not budget.device.capacitor:
         raise InputError("--harvest needs a capacitor. Give --capacitor, or one in --device.")
     result = _summary(budget)
@@ -108,23 +108,21 @@ def _show(result: dict[str, Any]) -> None:
     def joules(value: float) -> str:
         return format_quantity(value, "J")
 
-    rows = [
-        (
-            s["name"],
-            s["op"],
-            s["direction"],
-            joules(s["energy_j"]),
-            joules(s["upper_j"]),
-            *s["flags"],
+    rows = []
+    for name, group in groupby(result["steps"], lambda step: _SLICE.sub("", step["name"])):
+        parts = list(group)
+        flags = dict.fromkeys(flag for part in parts for flag in part["flags"])
+        rows.append(
+            (
+                *(name, parts[0]["op"], parts[0]["direction"]),
+                joules(sum(part["energy_j"] for part in parts)),
+                joules(sum(part["upper_j"] for part in parts)),
+                " ".join([f"{len(parts)} slices"] * (len(parts) > 1) + list(flags)),
+            )
         )
-        for s in result["steps"]
-    ]
     where = "the virtual bench (emulated)" if result["source"] == "virtual" else "hardware"
-    print_table(
-        ("step", "op", "direction", "energy", "at most"),
-        [(*row[:4], " ".join(row[4:])) for row in rows],
-        f"Predicted from costs measured on {where}",
-    )
+    header = ("step", "op", "direction", "energy", "at most", "")
+    print_table(header, rows, f"Predicted from costs measured on {where}")
     facts = [("energy per sample", joules(result["energy_j"]))]
     facts += [(m, f"{result[f'{m.lower()}_bytes']:,} bytes") for m in ("RAM", "flash", "FRAM")]
     if "usable_j" in result:
@@ -134,7 +132,7 @@ def _show(result: dict[str, Any]) -> None:
             ("smallest capacitor", format_quantity(result["smallest_capacitor_f"], "F")),
             ("samples that a cut may undo", str(result["redo_samples"])),
         ]
-    if "time_per_sample_s" in result:
+    if "time_per_sample_s" in result and result["feasible"]:
         seconds = result["time_per_sample_s"]
         facts.append(("time per sample", format_quantity(seconds, "s") if seconds else "never"))
-    print_table(("feasible", "yes" if result["feasible"] else "no"), facts)
+    print_table((), [*facts, ("feasible", "yes" if result["feasible"] else "no")])

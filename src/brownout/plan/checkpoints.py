@@ -4,7 +4,7 @@ A set of blocks of the arena is an integer with one bit for each. A byte of a te
 it has been written and for as long as a later step reads it; the state buffers are always alive.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
@@ -15,6 +15,7 @@ from brownout.ir import Buffer, Operand, Step, reads, writes
 from brownout.plan.plan import Plan
 
 _Hull = tuple[int, int]
+_Slices = list[tuple[int, int]]
 _NOTHING = (1 << 32, 0)
 _WORD = 0xFFFFFFFF
 
@@ -39,13 +40,15 @@ class Traffic(NamedTuple):
         ]
 
 
-@dataclass
+@dataclass(slots=True)
 class _Use:
     """One call's operands in one buffer, and what other calls write before it and read after."""
 
     address: int
     is_state: bool
     operands: list[Operand]
+    reading: _Hull = _NOTHING
+    writing: _Hull = _NOTHING
     written: _Hull = _NOTHING
     needed: _Hull = _NOTHING
 
@@ -68,17 +71,21 @@ class _Use:
         return self.blocks(max(written[0], needed[0]), min(written[1], needed[1]))
 
 
-@dataclass
+@dataclass(slots=True)
 class Stage:
     """A call of the runtime's table. `step` is None for taking the sample and giving the result."""
 
+    call: int
     step: Step | None
     """The whole step, even where the plan has it in slices."""
-    slices: list[tuple[int, int]]
+    slices: _Slices
     _uses: dict[Buffer, _Use]
-    is_intake: bool = False
     _bystanders: int = 0
     _whole: Traffic = field(init=False)
+
+    @property
+    def is_intake(self) -> bool:
+        return self.call == 0
 
     @property
     def name(self) -> str:
@@ -117,31 +124,30 @@ def state_blocks(plan: Plan) -> int:
 
 def stages(plan: Plan) -> list[Stage]:
     """Return the taking of the sample, each step, and the giving of the result."""
-    found = list(_stages(plan))
-    found[0].is_intake = True
-    spans = [{buffer: use.spans(*s.bounds) for buffer, use in s._uses.items()} for s in found]
+    found = [_stage(plan, call, *parts) for call, parts in enumerate(_calls(plan))]
     needed: dict[Buffer, _Hull] = {}
-    for stage, span in zip(reversed(found), reversed(spans), strict=True):
+    for stage in reversed(found):
+        begin, end = stage.bounds
         for buffer, use in stage._uses.items():
+            use.reading, use.writing = use.spans(begin, end)
             use.needed = needed.get(buffer, _NOTHING)
-            needed[buffer] = _join(use.needed, span[buffer][0])
+            needed[buffer] = _join(use.needed, use.reading)
 
     hulls: dict[Buffer, _Hull] = {}
     alive: dict[Buffer, int] = {}
     before = state = state_blocks(plan)
-    for stage, span in zip(found, spans, strict=True):
+    for stage in found:
         for buffer in stage._uses:
             alive.pop(buffer, None)
         after = stage._bystanders = reduce(or_, alive.values(), state)
         touched = written = 0
         for buffer, use in stage._uses.items():
-            reading, writing = span[buffer]
-            written |= use.blocks(*writing)
-            touched |= use.blocks(*reading) | written
+            written |= use.blocks(*use.writing)
+            touched |= use.blocks(*use.reading) | written
             if not use.is_state:
                 use.written = hulls.get(buffer, _NOTHING)
-                hulls[buffer] = _join(use.written, writing)
-                if blocks := use.alive(writing, _NOTHING):
+                hulls[buffer] = _join(use.written, use.writing)
+                if blocks := use.alive(use.writing, _NOTHING):
                     alive[buffer] = blocks
                     after |= blocks
         stage._whole = Traffic(touched, touched & before, written & after, before & ~after)
@@ -149,19 +155,22 @@ def stages(plan: Plan) -> list[Stage]:
     return found
 
 
-def _stages(plan: Plan) -> Iterator[Stage]:
-    def stage(step: Step | None, slices: list[tuple[int, int]], operands: list[Operand]) -> Stage:
-        uses: dict[Buffer, _Use] = {}
-        for operand in operands:
-            buffer = operand.buffer
-            # The control block is saved with every commit.
-            if buffer.space in ("state", "tensor") and buffer is not plan.control:
-                if buffer not in uses:
-                    uses[buffer] = _Use(plan.addresses[buffer], buffer.space == "state", [])
-                uses[buffer].operands.append(operand)
-        return Stage(step, slices, uses)
+def _stage(
+    plan: Plan, call: int, step: Step | None, slices: _Slices, operands: Iterable[Operand]
+) -> Stage:
+    uses: dict[Buffer, _Use] = {}
+    for operand in operands:
+        buffer = operand.buffer
+        # The control block is saved with every commit.
+        if buffer.space in ("state", "tensor") and buffer is not plan.control:
+            if buffer not in uses:
+                uses[buffer] = _Use(plan.addresses[buffer], buffer.space == "state", [])
+            uses[buffer].operands.append(operand)
+    return Stage(call, step, slices, uses)
 
-    yield stage(None, [(0, 1)], [writes(b) for b in (plan.input, plan.targets) if b])
+
+def _calls(plan: Plan) -> Iterator[tuple[Step | None, _Slices, Iterable[Operand]]]:
+    yield None, [(0, 1)], [writes(b) for b in (plan.input, plan.targets) if b]
     groups: list[list[Step]] = []
     for step in plan.steps:
         last = groups[-1][-1] if groups else None
@@ -171,8 +180,8 @@ def _stages(plan: Plan) -> Iterator[Stage]:
             groups.append([step])
     for group in groups:
         whole = group[0] if len(group) == 1 else _joined(group)
-        yield stage(whole, [(s.begin, s.end) for s in group], list(whole.operands.values()))
-    yield stage(None, [(0, 1)], [reads(plan.output)])
+        yield whole, [(s.begin, s.end) for s in group], whole.operands.values()
+    yield None, [(0, 1)], [reads(plan.output)]
 
 
 def _joined(slices: list[Step]) -> Step:

@@ -1,6 +1,6 @@
 """From a user's options to a plan, the same way for every command."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from brownout.data.arrays import load_array
@@ -8,9 +8,15 @@ from brownout.device import Device
 from brownout.errors import InputError
 from brownout.files import StrPath
 from brownout.graph import Model, load_graph
-from brownout.plan import Head, Plan, Training, head_named, make_plan
+from brownout.plan import Classifier, Detector, Head, Plan, Training, head_named, make_plan
 
-_LOSSES = {"mse": "mse", "cross_entropy": "cross_entropy", "crossentropy": "cross_entropy"}
+_LOSSES = {"crossentropy": "cross_entropy"}
+_HEAD_OPTIONS = {
+    "classes": Classifier,
+    "features": Classifier,
+    "tune": Detector,
+    "false_alarms": Detector,
+}
 
 
 @dataclass(frozen=True)
@@ -26,13 +32,16 @@ class Learning:
     """An NPY file of targets or of labels, or only the word `given` or `label`."""
     head: str | None = None
     classes: int | None = None
+    features: str | None = None
+    tune: str | None = None
+    false_alarms: float | None = None
 
     def training(self) -> Training | None:
         settings: dict[str, Any] = {}
         if self.loss is not None:
             loss = self.loss.lower().replace("-", "_")
             settings["loss"] = _LOSSES.get(loss, loss)
-        if self.lr is not None:
+        if self.lr is not None and (self.train or self.head is None):
             settings["learning_rate"] = self.lr
         if self.layers is not None and self.layers.lower() != "all":
             names = tuple(name.strip() for name in self.layers.split(","))
@@ -46,13 +55,17 @@ class Learning:
         return None
 
     def online_head(self) -> Head | None:
-        if self.head is None:
-            if self.classes is not None:
-                raise InputError("--classes needs --head classifier or --head softmax.")
-            return None
-        return (
-            head_named(self.head) if self.classes is None else head_named(self.head, self.classes)
-        )
+        head = None if self.head is None else head_named(self.head)
+        settings: dict[str, Any] = {}
+        for name, kind in _HEAD_OPTIONS.items():
+            if (value := getattr(self, name)) is not None:
+                if not isinstance(head, kind):
+                    option = name.replace("_", "-")
+                    raise InputError(f"--{option} needs --head {kind.__name__.lower()}.")
+                settings[name] = value
+        if self.lr is not None and not self.train:
+            settings["learning_rate"] = self.lr
+        return replace(head, **settings) if head else None
 
     def _target(self, loss: str | None) -> Any:
         if self.targets is None:

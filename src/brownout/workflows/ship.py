@@ -5,20 +5,36 @@ from pathlib import Path
 from brownout.budget import Budget
 from brownout.build import build_image
 from brownout.build.library import write_library
+from brownout.device import project_defaults
 from brownout.files import StrPath
 from brownout.toolchain import Wiring
 
-_WIRING = Wiring()
-
 
 def build_firmware(
-    budget: Budget, folder: StrPath, *, wiring: Wiring = _WIRING, trust_virtual: bool = False
+    budget: Budget,
+    folder: StrPath,
+    *,
+    wiring: Wiring | StrPath | None = None,
+    trust_virtual: bool = False,
 ) -> list[Path]:
     """Write the ELF, the HEX and the library of a network that `estimate` has found feasible.
 
-    For a capacitor, costs from the virtual bench are refused unless `trust_virtual` is set.
+    `wiring` may be a bench.toml, and is by default that of the project's bench. For a capacitor,
+    costs from the virtual bench are refused unless `trust_virtual` is set.
     """
     budget.require()
     if not trust_virtual:
         budget.require_hardware_costs()
-    return write_library(build_image([budget.plan], budget.device, wiring), Path(folder), wiring)
+    pins = wiring if isinstance(wiring, Wiring) else _read_wiring(wiring)
+    return write_library(build_image([budget.plan], budget.device, pins), Path(folder), pins)
+
+
+def _read_wiring(file: StrPath | None) -> Wiring:
+    if file is None and (default := project_defaults().bench) and default.suffix == ".toml":
+        file = default
+    if file is None:
+        return Wiring()
+
+    from brownout.bench.hardware import read_config
+
+    return read_config(file).wiring

@@ -1,0 +1,216 @@
+"""Plays the rule of firmware/runtime/gauge.c on predicted energies, a slice at a time.
+
+The upper bounds decide, and the expected energies drain the capacitor.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from brownout.abi.model import MOST_WARINESS, PATIENCE_POLLS, POLICY, STALL_BOOTS, TRUST
+from brownout.budget.costs import FREE, Charge, Costs
+from brownout.device import Capacitor
+from brownout.device.harvest import Harvest
+from brownout.energy import Price
+from brownout.ir import Array
+from brownout.plan import Plan
+from brownout.plan.checkpoints import state_blocks
+
+_POLLS_AT_ONCE = 64
+_LONGEST_WAIT_S = 86_400.0
+
+
+class Forecast(NamedTuple):
+    """A run from the off voltage. `duration_s` is infinite if it never ends.
+
+    `energy_j` is all that the run draws, but for its sleep.
+    """
+
+    samples: int
+    duration_s: float
+    energy_j: float
+    commits: int
+    reboots: int
+
+    @property
+    def sample_s(self) -> float:
+        return self.duration_s / self.samples
+
+
+def play(
+    plan: Plan, charges: Sequence[Charge], costs: Costs, harvest: Harvest, samples: int
+) -> Forecast:
+    """Follow a plan that has its gauge, with the `charges` of its slices."""
+    device, stop = _Device(plan, charges, costs, harvest), samples * len(charges)
+    store = device.store
+    while device.saved_at < stop and store.now_s < math.inf:
+        with suppress(_OutageError):
+            device.boot()
+            device.work(stop)
+    return Forecast(samples, store.now_s, store.spent_j, device.commits, device.boots - 1)
+
+
+class _OutageError(Exception):
+    """The capacitor has run down."""
+
+
+class _Store:
+    """The capacitor. `level_j` is what it holds above the off voltage."""
+
+    def __init__(self, capacitor: Capacitor, harvest: Harvest) -> None:
+        self._times = np.append(0.0, harvest.ends_s)
+        gains = harvest.power_w * np.diff(self._times) * capacitor.efficiency
+        self._gains = np.append(0.0, np.cumsum(gains))
+        self._leak_w = capacitor.leakage_a * (capacitor.on_v + capacitor.off_v) / 2
+        self._top_j = capacitor.usable_j
+        self.level_j = self.now_s = self.spent_j = 0.0
+
+    def gained_j(self, durations_s: Array) -> Array:
+        """Return the harvest from now on, over each of these rising durations."""
+        turns, within = np.divmod(self.now_s + np.append(0.0, durations_s), self._times[-1])
+        total: Array = turns * self._gains[-1] + np.interp(within, self._times, self._gains)
+        return np.asarray(total[1:] - total[0])
+
+    def fill(self) -> None:
+        """Stay off until the on voltage."""
+        durations = 1e-4 * 1.02 ** np.arange(1400)
+        levels = self.level_j + self.gained_j(durations) - self._leak_w * durations
+        if (full := levels >= self._top_j).any():
+            near = slice(max(int(full.argmax()) - 1, 0), int(full.argmax()) + 1)
+            self.now_s += float(np.interp(self._top_j, levels[near], durations[near]))
+            self.level_j = self._top_j
+        else:
+            self.now_s = math.inf
+            raise _OutageError
+
+    def spend(self, price: Price) -> None:
+        gain_j = float(self.gained_j(np.array(price.duration_s))[0])
+        self.spent_j += min(price.energy_j, self.level_j + gain_j)
+        self._arrive(price.duration_s, self.level_j + gain_j - price.energy_j)
+
+    def sleep(self, poll: Price, low_j: float, high_j: float) -> int:
+        """Poll until a reading leaves this range, or for a while; return how often."""
+        polls = np.arange(1, _POLLS_AT_ONCE + 1)
+        levels = self.level_j + self.gained_j(polls * poll.duration_s) - polls * poll.energy_j
+        ends = (levels < max(low_j, 0)) | (levels >= high_j)
+        count = int(ends.argmax()) + 1 if ends.any() else _POLLS_AT_ONCE
+        self._arrive(count * poll.duration_s, float(levels[count - 1]))
+        return count
+
+    def _arrive(self, duration_s: float, level_j: float) -> None:
+        self.now_s += duration_s
+        self.level_j = min(max(level_j, 0.0), self._top_j)
+        if level_j < 0:
+            raise _OutageError
+
+
+class _Device:
+    """The runtime's state. A place counts slices from the start of the run."""
+
+    def __init__(
+        self, plan: Plan, charges: Sequence[Charge], costs: Costs, harvest: Harvest
+    ) -> None:
+        assert plan.gauge
+        supply = plan.gauge.supply
+        self.store = _Store(costs.capacitor, harvest)
+        self._charges, self._costs, self._state = charges, costs, state_blocks(plan)
+        self._policy, self._redo_samples = list(POLICY)[supply["policy"]], supply["redo_samples"]
+        self._full_j, self._wake_j = supply["full_nj"] * 1e-9, supply["wake_nj"] * 1e-9
+        self.saved_at = self.commits = self.boots = self._tries = self._stored = 0
+        self._wariness = -1
+
+    def boot(self) -> None:
+        self._tries += 1
+        if self._tries > STALL_BOOTS:
+            self.store.now_s = math.inf
+            raise _OutageError
+        self.store.fill()
+        self.boots += 1
+        self._wariness = min(self._wariness + 1, MOST_WARINESS)
+        self._struggling, self._booted_at = self._tries > 1, self.saved_at
+        self._at, self._dirty, self._kept = self.saved_at, 0, self._stored
+        self._absent = self._stored | self._state
+        self._saved_j = self._unsaved_j = self._free_j = 0.0
+        self.store.spend(self._costs.boot)
+
+    def work(self, stop: int) -> None:
+        charges = self._charges
+        while self._at < stop:
+            charge = charges[self._at % len(charges)]
+            absent = (charge.traffic.touched & self._absent).bit_count()
+            restore = self._costs.restore.of(absent) if absent else FREE
+            cost_j = restore.upper_j + charge.work.upper_j
+            if self._policy != "every_step":
+                self._admit(charge, cost_j)
+            if absent:
+                self.store.spend(restore)
+            self.store.spend(charge.work)
+            self._unsaved_j += cost_j
+            ample = self.store.level_j >= self._full_j * (1 - 1 / 32)
+            self._free_j = self._free_j + cost_j if ample else 0.0
+            touched, _, changed, dying = charge.traffic
+            self._absent &= ~(touched | dying)
+            self._dirty = (self._dirty | changed) & ~dying
+            self._kept &= ~dying
+            self._at += 1
+            finished = self._at // len(charges) - self.saved_at // len(charges)
+            calm = finished >= self._redo_samples
+            doubled = self._at - self.saved_at > self.saved_at - self._booted_at
+            due = calm or self._at == stop or self._policy == "every_step"
+            if due or (self._struggling and doubled):
+                self._commit(calm)
+
+    def _admit(self, charge: Charge, cost_j: float) -> None:
+        need_j = self._need_j(charge, cost_j)
+        in_hand, unsaved = need_j <= self._full_j, self._at > self.saved_at
+        if in_hand and self.store.level_j >= need_j:
+            return
+        if not unsaved:
+            self._wait(need_j)
+        elif not (
+            self._may_risk(cost_j)
+            and self._wait(need_j if in_hand else cost_j, unless_sinking=in_hand)
+        ):
+            self._commit(calm=False)
+            self._wait(self._need_j(charge, cost_j), drained=True)
+
+    def _need_j(self, charge: Charge, cost_j: float) -> float:
+        dirty = (self._dirty | charge.traffic.changed).bit_count()
+        return cost_j + self._costs.checkpoint.of(dirty).upper_j
+
+    def _may_risk(self, cost_j: float) -> bool:
+        ample = self._free_j >= self._full_j / 8 and not self._struggling
+        earned = self._unsaved_j + cost_j <= self._saved_j * TRUST / 2**self._wariness
+        return self._policy == "adaptive" and (ample or earned)
+
+    def _wait(self, need_j: float, *, unless_sinking: bool = False, drained: bool = False) -> bool:
+        entered_j, began_s, polls = self.store.level_j, self.store.now_s, 0
+        goal_j = max(need_j, self._wake_j * drained)
+        while self.store.level_j < goal_j:
+            if unless_sinking and self.store.level_j < entered_j:
+                return False
+            if self.store.now_s - began_s > _LONGEST_WAIT_S:
+                self.store.now_s = math.inf
+                raise _OutageError
+            goal_j = max(need_j, self._wake_j) if polls < PATIENCE_POLLS else need_j
+            polls += self.store.sleep(self._costs.poll, entered_j * unless_sinking, goal_j)
+            self._free_j = 0.0
+        return True
+
+    def _commit(self, calm: bool) -> None:
+        base, block = self._costs.checkpoint
+        left = self._dirty.bit_count()
+        while left and self._policy != "every_step":
+            self._wait(base.upper_j + block.upper_j)
+            count = min(left, max(int((self.store.level_j - base.upper_j) / block.upper_j), 1))
+            self.store.spend(Price(count * block.energy_j, 0.0, count * block.duration_s))
+            left -= count
+        self.store.spend(self._costs.checkpoint.of(left))
+        self._stored = self._kept = self._kept | self._dirty
+        self._saved_j += self._unsaved_j
+        self.saved_at, self._dirty, self._unsaved_j, self._tries = self._at, 0, 0.0, 0
+        self._wariness -= calm and self._wariness > 0
+        self.commits += 1
