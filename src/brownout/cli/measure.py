@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from brownout.cli._output import note
+
 
 def command(
     bench: Annotated[
@@ -27,4 +29,6 @@ def command(
     passed = run_campaigns(
         bench, records=records, size=size, seed=seed, workers=workers, select=select
     )
+    if passed:
+        note(f"`brownout fit {records} -o predictor.json` makes a predictor of these records.")
     raise typer.Exit(0 if passed else 1)

@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
 from brownout.bench.bench import open_bench
 from brownout.files import StrPath, bundled
+
+_CLOSING_S = 10
 
 
 def run_campaigns(
@@ -37,4 +40,12 @@ def run_campaigns(
     with TemporaryDirectory() as scratch:
         # Options for the user's own suite stay out, and no `.hypothesis` is left behind.
         environment = {"PYTEST_ADDOPTS": "", "HYPOTHESIS_STORAGE_DIRECTORY": scratch}
-        return subprocess.run(command, env=os.environ | environment, check=False).returncode == 0
+        with subprocess.Popen(command, env=os.environ | environment) as child:
+            try:
+                return child.wait() == 0
+            except KeyboardInterrupt:
+                # It got the same Ctrl-C, and needs a moment to close the instruments.
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(_CLOSING_S)
+                child.kill()
+                raise
