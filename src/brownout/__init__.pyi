@@ -52,6 +52,7 @@ from .toolchain import build_program as build_program
 from .trace import Trace as Trace
 from .trace import find_windows as find_windows
 from .trace.load import load_trace as load_trace
+from .workflows.demo import run_demo as run_demo
 from .workflows.estimate import estimate as estimate
 from .workflows.learn import learn as learn
 from .workflows.measure import run_campaigns as run_campaigns

@@ -29,6 +29,7 @@ def export(network: nn.Module, dataset: Dataset, calibration: Floats) -> onnx.Mo
     model = export_onnx(load_graph(_traced(network, samples[:1]), calibration=samples))
     graph = model.graph
     graph.name = "autoencoder" if dataset.task == "detect" else "classifier"
+    next(node for node in graph.node if node.op_type == "QuantizeLinear").name = "quantise"
     (source,), (result,) = graph.input, graph.output
     inward = (1 / dataset.std, -dataset.mean / dataset.std)
     graph.node.insert(0, _affine(graph, "standardise", "window", source.name, *inward))

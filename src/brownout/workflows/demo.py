@@ -38,7 +38,7 @@ def run_demo(
     records, predictor = folder / "records", folder / "predictor.json"
 
     note("1/3 measuring kernels, FRAM and checkpoints on the virtual bench")
-    if not run_campaigns("virtual", records=records, workers=jobs, select="not numerics"):
+    if not run_campaigns("virtual", records=records, workers=jobs, select="energy"):
         raise BenchError(f"the campaign failed as shown above. Its records are kept in {records}.")
 
     note("2/3 fitting the predictor")
