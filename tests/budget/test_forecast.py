@@ -42,6 +42,7 @@ def test_the_time_of_a_run_is_foreseen(harvest, policy):
     expected = forecast(budget, harvest, count)
     assert expected.duration_s == pytest.approx(trial.run(()).duration_s, rel=0.15)
     assert expected.energy_j == pytest.approx(board.energy_j - board.sleep_j, rel=0.1)
+    assert expected.sleep_j == pytest.approx(board.sleep_j, rel=0.2)
 
 
 def test_a_harvest_below_the_leakage_never_finishes():

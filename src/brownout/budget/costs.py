@@ -75,6 +75,7 @@ class Costs:
 
         low_s, high_s = _POLL_RANGE_S
         self.poll_s = min(max(capacitor.usable_j / _POLL_SHARE_W, low_s), high_s)
+        self.waking = plus(self._runtime("sleep", microseconds=0), self.check)
         self.poll = plus(self._runtime("sleep", microseconds=1e6 * self.poll_s), self.check)
 
         copied = plan.graph.input.size_bytes + (plan.targets.size_bytes if plan.targets else 0)

@@ -26,12 +26,13 @@ _LONGEST_WAIT_S = 86_400.0
 class Forecast(NamedTuple):
     """A run from the off voltage. `duration_s` is infinite if it never ends.
 
-    `energy_j` is all that the run draws, but for its sleep.
+    It draws `sleep_j` while it sleeps for want of energy, and `energy_j` for all else.
     """
 
     samples: int
     duration_s: float
     energy_j: float
+    sleep_j: float
     commits: int
     reboots: int
 
@@ -50,7 +51,8 @@ def play(
         with suppress(_OutageError):
             device.boot()
             device.work(stop)
-    return Forecast(samples, store.now_s, store.spent_j, device.commits, device.boots - 1)
+    energies = store.spent_j, store.slept_j
+    return Forecast(samples, store.now_s, *energies, device.commits, device.boots - 1)
 
 
 class _OutageError(Exception):
@@ -66,7 +68,7 @@ class _Store:
         self._gains = np.append(0.0, np.cumsum(gains))
         self._leak_w = capacitor.leakage_a * (capacitor.on_v + capacitor.off_v) / 2
         self._top_j = capacitor.usable_j
-        self.level_j = self.now_s = self.spent_j = 0.0
+        self.level_j = self.now_s = self.spent_j = self.slept_j = 0.0
 
     def gained_j(self, durations_s: Array) -> Array:
         """Return the harvest from now on, over each of these rising durations."""
@@ -91,12 +93,14 @@ class _Store:
         self.spent_j += min(price.energy_j, self.level_j + gain_j)
         self._arrive(price.duration_s, self.level_j + gain_j - price.energy_j)
 
-    def sleep(self, poll: Price, low_j: float, high_j: float) -> int:
+    def sleep(self, costs: Costs, low_j: float, high_j: float) -> int:
         """Poll until a reading leaves this range, or for a while; return how often."""
-        polls = np.arange(1, _POLLS_AT_ONCE + 1)
+        poll, polls = costs.poll, np.arange(1, _POLLS_AT_ONCE + 1)
         levels = self.level_j + self.gained_j(polls * poll.duration_s) - polls * poll.energy_j
         ends = (levels < max(low_j, 0)) | (levels >= high_j)
         count = int(ends.argmax()) + 1 if ends.any() else _POLLS_AT_ONCE
+        self.spent_j += count * costs.waking.energy_j
+        self.slept_j += count * (poll.energy_j - costs.waking.energy_j)
         self._arrive(count * poll.duration_s, float(levels[count - 1]))
         return count
 
@@ -196,7 +200,7 @@ class _Device:
                 self.store.now_s = math.inf
                 raise _OutageError
             goal_j = max(need_j, self._wake_j) if polls < PATIENCE_POLLS else need_j
-            polls += self.store.sleep(self._costs.poll, entered_j * unless_sinking, goal_j)
+            polls += self.store.sleep(self._costs, entered_j * unless_sinking, goal_j)
             self._free_j = 0.0
         return True
 
