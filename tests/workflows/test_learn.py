@@ -16,7 +16,7 @@ from tests.support.vibration import vibration, write_vibration
 def test_the_fitted_network_reconstructs_the_first_principal_component(tmp_path):
     data = load_dataset(write_vibration(tmp_path / "normal.csv", 1000), window=40, hop=1)
     model = fit_autoencoder(data)
-    assert [layer.output.size for layer in load_graph(model).layers if layer.weights][0] == 40
+    assert next(layer.output.size for layer in load_graph(model).layers if layer.weights) == 40
     raw = vibration(40, seed=1)[None]
     copy = run_onnxruntime(model, raw)[0]
     assert np.abs(copy - raw).mean() < 0.12

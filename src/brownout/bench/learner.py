@@ -90,7 +90,7 @@ class Learner:
         buffer = next((b for b in self.plan.addresses if b.name == FEATURES and features), None)
         controls, vectors = [], []
         for sample, label in zip(inputs, self._labels(labels, len(inputs)), strict=True):
-            control = self._session.sample(sample, label=int(label), learn=learn).control
+            control = self._session.judge(sample, label=int(label), learn=learn)
             controls.append(control if control["status"] == STATUS["ok"] else control | _REJECTED)
             vectors.append(np.frombuffer(self._session.read(buffer) if buffer else b"", np.float32))
         column = {name: np.array([c[name] for c in controls]) for name in ("status", *_REJECTED)}

@@ -29,12 +29,16 @@ def unit_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
 
 
 def run_counts(*runs: tuple[int, int], width: int = 4) -> Counts:
-    """Count `BO_IN_STEPS_OF` for runs, each given as its length and how often it comes."""
+    """Count `BO_IN_STEPS_OF` for runs, each given as its length and how often it comes.
+
+    A loop's first trip counts with the loop, and `quads` and `singles` are the further ones.
+    Entering a loop can be cheaper than skipping it, and no count may have a negative cost.
+    """
     return {
         "runs": sum(times for _, times in runs),
-        "quads": sum(times * (length // width) for length, times in runs),
+        "quads": sum(times * max(length // width - 1, 0) for length, times in runs),
         "quad_loops": sum(times for length, times in runs if length >= width),
-        "singles": sum(times * (length % width) for length, times in runs),
+        "singles": sum(times * max(length % width - 1, 0) for length, times in runs),
         "single_loops": sum(times for length, times in runs if length % width),
     }
 

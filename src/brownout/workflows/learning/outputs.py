@@ -21,7 +21,7 @@ _LEARNED, _STREAM = "learned.onnx", "stream.csv"
 
 
 def check_folder(folder: Path, inputs: Iterable[object]) -> None:
-    """Refuse, before the long part, a folder that cannot take the results or would harm an input."""
+    """Refuse, before the long part, a folder in which results would fail or harm an input."""
     if not (nearest := next(p for p in (folder, *folder.parents) if p.exists())).is_dir():
         raise InputError(f"{nearest} is a file. Name a folder with --out.")
     for path in (Path(each) for each in inputs if isinstance(each, str | os.PathLike)):
