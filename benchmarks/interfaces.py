@@ -25,23 +25,23 @@ _START_UPS = 9
 
 _TIMED_CALL = """
 import os, brownout
-def call(file):
+def call(file, size):
     {call}
-call({warm!r})
+call({warm!r}, {small})
 before = sum(os.times()[:4])
-call({file!r})
+call({file!r}, {size})
 print(sum(os.times()[:4]) - before)
 """
 _TEST = """
 import brownout
 def test_it({fixture}):
-    file = {file!r}
+    file, size = {file!r}, {size}
     {call}
 """
 
 
 class Feature(NamedTuple):
-    """`make(stem, size, seed)` writes the input, which the three ways to use it know as `file`."""
+    """`make(stem, size, seed)` writes the input, known to each interface by `file` and `size`."""
 
     name: str
     small: int
@@ -89,14 +89,14 @@ FEATURES = (
     ),
     Feature(
         *("power cuts", 10, "schedules", inputs.samples),
-        fixture="import numpy; x = numpy.load(file); "
-        "power_cuts.trial(file + '.onnx', x[:2], train=True).assert_survives(len(x))",
+        fixture="import numpy; two = numpy.load(file)[:2]; "
+        "power_cuts.trial(file + '.onnx', two, train=True).assert_survives(size)",
     ),
     Feature(
         *("learn", 200, "windows", inputs.stream),
-        command="learn {file} --model {file}.onnx --bench virtual --out {file}.out --json",
-        python="brownout.learn(file, brownout.open_bench('virtual'), model=file + '.onnx', "
-        "out=file + '.out')",
+        command="learn {file} --model {file}.onnx --bench virtual --samples {size} --json",
+        python="brownout.learn(file, bench='virtual', model=file + '.onnx', samples=size, "
+        "out='learned')",
     ),
     Feature(
         *("fit", 2_000, "records", inputs.records),
@@ -150,13 +150,16 @@ def usage(feature: Feature, interface: str, size: int) -> Usage:
 
         file = fresh("input", size)
         if interface == "command":
-            return python(folder, "-m", "brownout", *feature.command.format(file=file).split())[0]
+            return python(
+                folder, "-m", "brownout", *feature.command.format(file=file, size=size).split()
+            )[0]
         if interface == "fixture":
             fixture = "power_cuts" if "power_cuts" in feature.fixture else "bench"
-            test = _TEST.format(fixture=fixture, file=file, call=feature.fixture)
+            test = _TEST.format(fixture=fixture, file=file, size=size, call=feature.fixture)
             (folder / "test_it.py").write_text(test)
             return python(folder, *PYTEST, "--hil-bench=virtual")[0]
-        code = _TIMED_CALL.format(call=feature.python, warm=fresh("warm", feature.small), file=file)
+        first = {"warm": fresh("warm", feature.small), "small": feature.small}
+        code = _TIMED_CALL.format(call=feature.python, file=file, size=size, **first)
         used, printed = python(folder, "-c", code)
         return used._replace(cpu_s=float(printed.split()[-1]))
 

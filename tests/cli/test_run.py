@@ -82,9 +82,9 @@ def test_without_samples_the_table_still_gives_the_costs(cli):
         ((*RUN, "--train", "--save-model", "net.onnx"), "also given as another file"),
         ((*RUN, "--save-model", "new.onnx"), "needs --train"),
         ((*RUN, "--train", "--targets", "wrong.npy"), "targets"),
+        ((*RUN, "--train", "--targets", "labels.npy"), "--loss cross_entropy"),
         ((*RUN, "--harvest", "1mW"), "Give --capacitor"),
         ((*RUN, "--capacitor", "100nF"), "does not fit in one charge"),
-        ((*RUN, "--capacitor", "22uF", "--harvest", "1nW"), "too weak"),
         ((*RUN, "--bench", "virtul"), "no bench file"),
     ],
 )
@@ -93,6 +93,7 @@ def test_a_refusal_is_one_line_and_changes_no_file(cli, tmp_path, arguments, mes
     net.clip(net.input)
     save_onnx(net.graph(), "large.onnx")
     np.save("wrong.npy", np.zeros((12, 7), np.float32))
+    np.save("labels.npy", np.arange(12))
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     status, out, err = cli(*arguments)
     assert (status, out, err.count("\n")) == (2, "", 1)

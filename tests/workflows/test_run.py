@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 
-from brownout import Bench, InputError, PredictorError, VirtualBoard, VirtualMeter, run_network
+from brownout import (
+    Bench,
+    Capacitor,
+    DoesNotFitError,
+    InputError,
+    PredictorError,
+    VirtualBoard,
+    VirtualMeter,
+    run_network,
+)
 from brownout.bench.protocols import Identity
 from brownout.graph import assert_network_matches, run_onnxruntime
 from brownout.strategies import random_inputs
@@ -51,3 +60,9 @@ def test_hardware_is_not_flashed_for_a_capacitor_on_emulated_costs():
     with pytest.raises(PredictorError, match="--trust-virtual"):
         run_network(pooling(), bench=Bench.of(board, VirtualMeter(board)), capacitor="100uF")
     assert board.elf is None
+
+
+def test_a_harvest_that_the_leakage_outdoes_is_refused_and_not_waited_for():
+    leaky = Capacitor("10uF", leakage_a=1e-6)
+    with pytest.raises(DoesNotFitError, match="too weak"):
+        run_network(pooling(4096), bench="virtual", capacitor=leaky, harvest="1nW")

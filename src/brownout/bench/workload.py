@@ -76,6 +76,12 @@ def as_targets(plan: Plan, given: Data | None, count: int) -> tuple[Array | None
     if given is None:
         return None, None
     array, graph = read_data(given, "targets"), plan.graph
+    if plan.targets and array.size == count and graph.output.size > 1:
+        raise InputError(
+            f"the targets hold one number for each sample, but {graph.name} has "
+            f"{graph.output.size} outputs. To learn from labels, give --loss cross_entropy, or in "
+            "Python Training(loss='cross_entropy', target='label')."
+        )
     if plan.targets:
         values = as_samples(array, graph.output_shape, "float32", "array of targets")
     elif _takes_labels(plan):
