@@ -1,8 +1,10 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from brownout.energy import Predictor, RecordStore
+from brownout.energy.records import write_records
 from tests.support.records import imagined_records
 
 
@@ -59,3 +61,21 @@ def test_the_gate_checks_a_users_own_records(cli, folder, tmp_path, monkeypatch)
     status, output, errors = cli("gate", folder, "--json")
     assert (status, json.loads(output)["passed"]) == (1, False)
     assert "forward MAPE" in errors
+
+
+def test_records_of_two_benches_are_fitted_only_as_the_user_says(cli, tmp_path):
+    records = imagined_records()
+    others = [replace(record, bench="second") for record in records]
+    real = [replace(record, bench="real", source="hardware") for record in records]
+    write_records(tmp_path / "records.jsonl", records + others + real)
+
+    def fit(*names):
+        return cli("fit", tmp_path, "--json", *(f"--bench={name}" for name in names))
+
+    one, both = (json.loads(fit(*names)[1]) for names in (["second"], ["second", "imagined"]))
+    assert (one["origin"], both["origin"]) == ("second", "imagined+second")
+    assert both["loops"]["count"] == 2 * one["loops"]["count"]
+    for names, cause in ((), "--bench NAME"), (["third"], "second"), (["real", "second"], "never"):
+        status, _, error = fit(*names)
+        assert status == 2
+        assert cause in error

@@ -9,6 +9,7 @@ from brownout.device import Capacitor, Target
 from brownout.energy import Predictor
 from brownout.energy.evaluation import fit
 from brownout.energy.fitting import fit_predictor
+from brownout.energy.regression import LEAST_MARGIN
 from brownout.errors import InputError, PredictorError
 from tests.support.records import TARGET, copy_step, imagined_records, step_record, sum_step, true_j
 
@@ -103,6 +104,6 @@ def test_the_bound_allows_for_counts_that_the_records_cannot_tell_apart():
     """Every step measured had one single element, so its cost may be that of the call."""
     predictor = fit_predictor(step_record(sum_step(4 * quads + 1)) for quads in range(1, 20))
     tied, apart = sum_step(41), sum_step(3)
-    assert predictor.price(tied, TARGET).upper_j < 1.02 * true_j(tied)
+    assert predictor.price(tied, TARGET).upper_j < (1.001 + LEAST_MARGIN) * true_j(tied)
     assert predictor.price(apart, TARGET).upper_j > 1.2 * predictor.price(apart, TARGET).energy_j
     assert predictor.price(apart, TARGET).upper_j > true_j(apart)

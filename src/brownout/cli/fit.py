@@ -8,6 +8,13 @@ import typer
 from brownout.cli._output import note, print_json, print_table
 from brownout.errors import InputError
 
+Benches = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--bench", metavar="NAME", help="Use this bench's records. Repeat it to mix alike boards."
+    ),
+]
+
 
 def command(
     source: Annotated[
@@ -23,6 +30,7 @@ def command(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Fit the table's rows apart by this column."),
     ] = None,
+    benches: Benches = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write the coefficients to this file.")
     ] = None,
@@ -48,10 +56,13 @@ def command(
             raise InputError(f"--target and --by are for tables, and {source} holds records.")
         from brownout.energy import read_records
         from brownout.energy.evaluation import fit
+        from brownout.energy.fitting import of_benches
 
-        predictor, evaluation = fit(read_records(source))
+        predictor, evaluation = fit(of_benches(read_records(source), benches or ()))
         save = predictor.save
     else:
+        if benches:
+            raise InputError(f"--bench is for records. For the table {source}, use --by.")
         from brownout.energy.table.fitting import fit_table
 
         fitted = fit_table(source, target, by or ())

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from brownout.cli._output import note, print_json, print_table
+from brownout.cli.fit import Benches
 
 
 def command(
@@ -15,6 +16,7 @@ def command(
     predictor: Annotated[
         Path | None, typer.Option(help="A predictor that must agree with the records.")
     ] = None,
+    benches: Benches = None,
     config: Annotated[
         Path | None, typer.Option(help="The file with [tool.brownout.gate], if not pyproject.toml.")
     ] = None,
@@ -30,6 +32,8 @@ def command(
         # The settings' predictor belongs to the settings' records, not to others.
         paths = {"records": records or thresholds.records, "predictor": predictor}
         thresholds = thresholds.model_copy(update=paths)
+    if benches:
+        thresholds = thresholds.model_copy(update={"benches": benches})
     checks = check_gate(thresholds)
     failed = [check for check in checks if not check.passed]
     if as_json:

@@ -29,6 +29,26 @@ VOLTAGE_SPREAD = 0.05
 _log = logging.getLogger(__name__)
 
 
+def of_benches(records: Iterable[Record], names: Sequence[str]) -> list[Record]:
+    """Keep the records of the named benches, or all if none is named.
+
+    Naming several declares them alike, so their records become those of one bench.
+    """
+    everything = list(records)
+    if not names:
+        return everything
+    known = sorted({record.bench for record in everything})
+    if unknown := [name for name in names if name not in known]:
+        raise PredictorError(
+            f"there are no records of the bench {unknown[0]!r}. "
+            f"Choose among: {', '.join(known) or 'none'}."
+        )
+    kept = [record for record in everything if record.bench in names]
+    if len({record.source for record in kept}) > 1:
+        raise PredictorError("emulated and measured records never go into one fit. Name one kind.")
+    return [replace(record, bench="+".join(sorted(set(names)))) for record in kept]
+
+
 def usable(records: Iterable[Record]) -> list[Record]:
     """Return the records of today's code, and refuse a set that cannot go into one fit."""
     everything = list(records)
@@ -37,7 +57,7 @@ def usable(records: Iterable[Record]) -> list[Record]:
     if len(benches := sorted({f"{r.bench} ({r.source})" for r in everything})) > 1:
         raise PredictorError(
             f"the records come from different benches: {', '.join(benches)}. "
-            "Keep each bench's records in a folder of its own, and fit them apart."
+            "Choose one with --bench NAME, or repeat that option for boards that are alike."
         )
     current = [record for record in everything if features.is_current(record)]
     if changed := ", ".join(sorted({r.kernel for r in everything} - {r.kernel for r in current})):

@@ -12,7 +12,7 @@ from brownout.data.settings import Settings, validated
 from brownout.data.toml import read_toml
 from brownout.energy import features, scores
 from brownout.energy.evaluation import evaluate
-from brownout.energy.fitting import fit_predictor
+from brownout.energy.fitting import fit_predictor, of_benches
 from brownout.energy.predictor import Predictor
 from brownout.energy.records import Record, read_records
 from brownout.energy.scores import Evaluation, Outcome
@@ -41,6 +41,8 @@ class Thresholds(Settings):
 
     records: Path | None = None
     predictor: Path | None = None
+    benches: Sequence[str] = ()
+    """Whose records count, where the folder holds those of several."""
     forward: Limits = Limits(wape=0.01, mape=0.02)
     backward: Limits = Limits(wape=0.01, mape=0.02)
     each_operator: Limits = Limits(wape=0.03)
@@ -151,7 +153,7 @@ def check_gate(thresholds: Thresholds) -> list[Check]:
             "the gate has no records. Name them on the command line, or set `records` under "
             "[tool.brownout.gate] in pyproject.toml."
         )
-    records = read_records(thresholds.records)
+    records = of_benches(read_records(thresholds.records), thresholds.benches)
     current = [record for record in records if features.is_current(record)]
     everything, fresh = (
         {features.model_name(record.kernel, record.target) for record in some}

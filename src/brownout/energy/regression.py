@@ -12,8 +12,9 @@ from brownout.ir import Array
 COVERAGE = 0.997
 """The share of held-out residuals that a bound is calibrated to cover."""
 
-LEAST_MARGIN = 0.01
-"""No bound is tighter than this, whatever the residuals say: a meter is no better."""
+LEAST_MARGIN = 0.02
+"""No bound is tighter than this, whatever the residuals say: the meter and the place of the code
+in flash each account for up to 1 %."""
 
 _RIDGE = 1e-4
 _TIED = 1e-10

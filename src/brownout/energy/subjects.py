@@ -17,7 +17,7 @@ from brownout.plan import Classifier, Detector, Head, Plan, Training, make_plan
 from brownout.strategies import Recipe
 
 _DTYPES: tuple[DType, ...] = ("int8", "float32")
-_SHARES = {"conv": 6, "dense": 3, "conv_transpose": 2, "pad": 2, "resize": 2, "add": 2}
+_SHARES = {"conv": 6, "dense": 4, "concat": 4, "conv_transpose": 2, "pad": 2, "resize": 2, "add": 2}
 """How many times the usual number is drawn of the kinds that have the most kernels and loops."""
 
 _GENERATIONS = 6
