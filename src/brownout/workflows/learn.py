@@ -21,7 +21,13 @@ from brownout.ir import Graph
 from brownout.plan import Classifier, Detector, Head
 from brownout.workflows.learning import windows
 from brownout.workflows.learning.autoencoder import fit_autoencoder
-from brownout.workflows.learning.classes import Classes, Labelled, follow_classes, offline_f1
+from brownout.workflows.learning.classes import (
+    Classes,
+    Labelled,
+    Progress,
+    follow_classes,
+    offline_f1,
+)
 from brownout.workflows.learning.drift import Drift, follow_drift
 from brownout.workflows.learning.outputs import check_folder, write_outputs
 from brownout.workflows.learning.windows import Signal
@@ -155,7 +161,7 @@ def _factory_network(
     own = [replace(each, label=NORMAL) for each in recordings if each.label in normal]
     fast = (own[0].rate_hz or 0) >= _FAST_HZ
     window = window or settings.window or (_FAST_WINDOW if fast else _WINDOW)
-    plain = Manifest(validation=settings.validation)
+    plain = settings.model_copy(update={"normal": ()})
     return fit_autoencoder(
         windows.cut(own, "detect", window, _FACTORY_WINDOWS, plain), pca=pca, seed=seed
     )
@@ -210,7 +216,7 @@ def _classify(
         )
         for part in (dataset.train, dataset.validation)
     )
-    heads = {}
+    heads: dict[str, Progress] = {}
     for each in (head, replace(head, kind="softmax" if head.kind == "gaussian" else "gaussian")):
         progress(f"Streaming {len(stream.labels):,} windows through the {each.kind} head")
         heads[each.kind] = follow_classes(Learner(bench, graph, each, device), stream, test)
