@@ -110,12 +110,16 @@ __attribute__((noinline)) static bool take_sample(const void *input, const float
     return true;
 }
 
+static void run_kernel(const bo_call *call, uint32_t end) {
+    bo_port_marker(true);
+    bo_run_call(call, bo_store.head.unit, end);
+    bo_port_marker(false);
+}
+
 // Returns false if there is no sample to take.
 static bool perform(const bo_call *call, const void *input, const float *targets) {
     if (call->kernel) {
-        bo_port_marker(true);
-        bo_run_call(call, bo_store.head.unit, bo_cursor->end);
-        bo_port_marker(false);
+        run_kernel(call, bo_cursor->end);
     } else if (bo_cursor == last_slice()) {
         bo_port_result(control(), bo_output());
         bo_store.head.next_sample++;
@@ -160,10 +164,34 @@ static bo_status hold_back(bo_verdict verdict) {
     return BO_WAITING;
 }
 
+// Each slice repeats some of its kernel's set-up, which an ample supply can do without.
+__attribute__((noinline)) static bool run_uncut(const bo_call *call) {
+    uint64_t ample_nj = bo_gauge_ample_nj(), cost_nj = 0;
+    const bo_slice *after = bo_cursor;
+    for (; after->call == bo_cursor->call; after++) {
+        cost_nj += after->energy_nj;
+        if (cost_nj >= ample_nj || (bo_store.absent && bo_store_count_absent(after)))
+            return false;
+    }
+    bo_gauge_spend_ample(cost_nj);
+    run_kernel(call, after[-1].end);
+    for (const bo_slice *slice = bo_cursor; slice < after; slice++, run.unsaved_slices++)
+        bo_store_pass(slice, true);
+    run.commit_due = wants_commit();
+    move_to(after);
+    return true;
+}
+
+static bool starts_a_cut_step(const bo_slice *slice, const bo_call *call) {
+    return call->kernel && slice[1].call == slice->call && slice[-1].call != slice->call;
+}
+
 static bo_status do_slice(const void *input, const float *targets) {
     const bo_slice *slice = bo_cursor;
     const bo_call *call = &model()->calls[slice->call];
     bool runs = !bo_skips(control(), call);
+    if (runs && starts_a_cut_step(slice, call) && run_uncut(call))
+        return BO_OK;
     if (runs) {
         uint32_t absent = bo_store.absent ? bo_store_count_absent(slice) : 0, damaged;
         uint32_t clean = bo_store_count_clean(slice);

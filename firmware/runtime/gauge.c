@@ -4,7 +4,7 @@
 // Sleeping with RAM kept costs far less than saving, so the adaptive rule leaves work unsaved as
 // far as the supply has earned it: in proportion to the work saved since the boot, and less after
 // each outage. It keeps the energy for a commit in hand where one charge can hold that, and saves
-// when the voltage sinks. budget/forecast.py follows the same rule to predict how long a run takes.
+// when the voltage sinks. budget/rule.py follows the same rule to predict how long a run takes.
 #include "gauge.h"
 
 #include "port.h"
@@ -65,13 +65,26 @@ static void pay(uint32_t cost_nj) {
     gauge.polls = gauge.sleeping = 0;
 }
 
+static bool is_ample(void) {
+    return gauge.spent_nj - gauge.short_nj > supply()->full_nj / 8 && bo_store.tally.tries <= 1;
+}
+
 static bool may_risk(uint32_t step_nj) {
-    if (supply()->policy != BO_POLICY_ADAPTIVE)
-        return false;
-    uint64_t unsaved_nj = gauge.spent_nj - gauge.saved_nj,
-             free_nj = gauge.spent_nj - gauge.short_nj;
-    bool ample = free_nj >= supply()->full_nj / 8 && bo_store.tally.tries <= 1;
-    return ample || unsaved_nj + step_nj <= gauge.saved_nj * BO_TRUST >> wariness();
+    uint64_t unsaved_nj = gauge.spent_nj - gauge.saved_nj;
+    return supply()->policy == BO_POLICY_ADAPTIVE &&
+           (is_ample() || unsaved_nj + step_nj <= gauge.saved_nj * BO_TRUST >> wariness());
+}
+
+uint64_t bo_gauge_ample_nj(void) {
+    if (supply()->policy != BO_POLICY_ADAPTIVE || gauge.polls || !is_ample())
+        return 0;
+    measure();
+    return (gauge.spent_nj - gauge.short_nj) * BO_REACH;
+}
+
+void bo_gauge_spend_ample(uint64_t cost_nj) {
+    gauge.spent_nj += cost_nj;
+    gauge.left_nj = 0;
 }
 
 // `need_nj` is for the step and a commit after it.

@@ -16,6 +16,10 @@ void bo_gauge_forget(void);
 // Judges a step that restores `absent` blocks and makes `changed` more dirty.
 bo_verdict bo_gauge_admit(uint32_t step_nj, uint32_t absent, uint32_t changed, bool unsaved);
 
+// What may be spent without a look at the voltage, because the supply has kept the capacitor full.
+uint64_t bo_gauge_ample_nj(void);
+void bo_gauge_spend_ample(uint64_t cost_nj);
+
 // Whether the next block of a commit and the commit's end surely fit. If so, the block is paid.
 bool bo_gauge_admit_block(void);
 

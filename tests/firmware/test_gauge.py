@@ -55,6 +55,17 @@ def test_it_gets_through_gaps_in_which_it_dies(policy):
     assert saved.stalls == 0
 
 
+def test_with_ample_power_steps_run_uncut_and_a_sudden_lapse_changes_no_result():
+    planned, board = budget(), VirtualBoard()
+    supply = Supply(planned.device.capacitor, Harvest.constant(0.05))
+    PowerCuts(board, planned.device).trial(planned.plan, INPUTS, supply=supply).run(())
+    assert len(PLAN.steps) < len(planned.plan.steps)
+    assert len(board.windows) <= len(planned.plan.steps) + (len(INPUTS) - 1) * len(PLAN.steps)
+    for on_s in 0.006, 0.009, 0.013:
+        lapses = Harvest(np.array([on_s, 5.0]), np.array([0.05, 0.0]), "lapses")
+        assert run(planned, lapses).reboots > 0
+
+
 def test_a_capacitor_that_has_aged_still_gets_there_if_each_slice_fits():
     planned = budget(WHOLE_F * 3)
     assert run(planned, STEADY, Capacitor(WHOLE_F * 1.1)).reboots > 0

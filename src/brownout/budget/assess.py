@@ -82,7 +82,7 @@ class Budget:
             return self._work_j + sum(charge.checkpoint.energy_j for charge in self.charges)
         if policy == "cautious" and self._cuts is not None:
             samples = min(self.redo_samples, _CAUTIOUS_SAMPLES)
-            run = play(self.plan, self.charges, self.costs, _CAUTIOUS_HARVEST, samples)
+            run = play(self.plan, self.costs, _CAUTIOUS_HARVEST, samples)
             if run.duration_s < math.inf:
                 return (run.energy_j - self.costs.boot.energy_j) / samples
         return self._work_j + self._sample_commit_j / self.redo_samples
@@ -117,8 +117,7 @@ class Budget:
     @cached_property
     def charges(self) -> tuple[Charge, ...]:
         """What taking the sample, each step and giving the result need of one charge."""
-        calls = self._sliced_stages
-        return tuple(self.costs.charge(stage, *part) for stage in calls for part in stage.slices)
+        return self.costs.charges(self._sliced_stages)
 
     @cached_property
     def deciding(self) -> Hardest:

@@ -1,5 +1,6 @@
 """What each piece of an intermittent run costs on one device."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from brownout.abi.control import CONTROL
@@ -92,6 +93,13 @@ class Costs:
         if key not in self._charges:
             self._charges[key] = self._charge(stage, begin, end)
         return self._charges[key]
+
+    def charges(self, calls: Iterable[Stage]) -> tuple[Charge, ...]:
+        return tuple(self.charge(stage, *part) for stage in calls for part in stage.slices)
+
+    def uncut(self, stage: Stage) -> Price:
+        """Price running all of a step's slices as one call."""
+        return plus(self.charge(stage, *stage.bounds).work, self.check)
 
     def _charge(self, stage: Stage, begin: int, end: int) -> Charge:
         traffic = stage.traffic(begin, end)

@@ -24,4 +24,4 @@ def forecast(
         run_j = min(max(source.mean_w * source.period_s, _RUN_J[0]), _RUN_J[1])
         most = max(_MOST_DEFAULT_SLICES // len(budget.charges), 1)
         samples = min(math.ceil(run_j / budget.energy_j), most)
-    return play(budget.require().plan, budget.charges, budget.costs, source, samples)
+    return play(budget.require().plan, budget.costs, source, samples)

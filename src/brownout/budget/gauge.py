@@ -15,7 +15,7 @@ from brownout.plan.plan import Gauge
 
 _READING_ERROR_V = 0.004
 _WAKE_SHARE = 0.85
-_COMMIT_SHARE = 0.01
+_COMMIT_SHARE = 0.005
 _MOST_REDO_SAMPLES = 256
 _MOST_NJ = 1 << 30
 """Keeps the firmware's sums within 32 bits. A capacitor that holds more counts as full there."""

@@ -6,18 +6,19 @@ The upper bounds decide, and the expected energies drain the capacitor.
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from brownout.abi.model import MOST_WARINESS, PATIENCE_POLLS, POLICY, STALL_BOOTS, TRUST
+from brownout.abi.model import MOST_WARINESS, PATIENCE_POLLS, POLICY, REACH, STALL_BOOTS, TRUST
 from brownout.budget.costs import FREE, Charge, Costs
 from brownout.device import Capacitor
 from brownout.device.harvest import Harvest
 from brownout.energy import Price
 from brownout.ir import Array
 from brownout.plan import Plan
-from brownout.plan.checkpoints import state_blocks
+from brownout.plan.checkpoints import stages, state_blocks
 
 _POLLS_AT_ONCE = 64
 _LONGEST_WAIT_S = 86_400.0
@@ -41,11 +42,9 @@ class Forecast(NamedTuple):
         return self.duration_s / self.samples
 
 
-def play(
-    plan: Plan, charges: Sequence[Charge], costs: Costs, harvest: Harvest, samples: int
-) -> Forecast:
-    """Follow a plan that has its gauge, with the `charges` of its slices."""
-    device, stop = _Device(plan, charges, costs, harvest), samples * len(charges)
+def play(plan: Plan, costs: Costs, harvest: Harvest, samples: int) -> Forecast:
+    """Follow a plan that has its gauge."""
+    device, stop = _Device(plan, costs, harvest), samples * (len(plan.steps) + 2)
     store = device.store
     while device.saved_at < stop and store.now_s < math.inf:
         with suppress(_OutageError):
@@ -114,13 +113,14 @@ class _Store:
 class _Device:
     """The runtime's state. A place counts slices from the start of the run."""
 
-    def __init__(
-        self, plan: Plan, charges: Sequence[Charge], costs: Costs, harvest: Harvest
-    ) -> None:
+    def __init__(self, plan: Plan, costs: Costs, harvest: Harvest) -> None:
         assert plan.gauge
         supply = plan.gauge.supply
         self.store = _Store(costs.capacitor, harvest)
-        self._charges, self._costs, self._state = charges, costs, state_blocks(plan)
+        calls = stages(plan)
+        self._charges, self._costs, self._state = costs.charges(calls), costs, state_blocks(plan)
+        firsts = accumulate((len(stage.slices) for stage in calls), initial=0)
+        self._cut = {at: each for at, each in zip(firsts, calls, strict=False) if each.slices[1:]}
         self._policy, self._redo_samples = list(POLICY)[supply["policy"]], supply["redo_samples"]
         self._full_j, self._wake_j = supply["full_nj"] * 1e-9, supply["wake_nj"] * 1e-9
         self.saved_at = self.commits = self.boots = self._tries = self._stored = 0
@@ -143,29 +143,54 @@ class _Device:
     def work(self, stop: int) -> None:
         charges = self._charges
         while self._at < stop:
-            charge = charges[self._at % len(charges)]
-            absent = (charge.traffic.touched & self._absent).bit_count()
-            restore = self._costs.restore.of(absent) if absent else FREE
-            cost_j = restore.upper_j + charge.work.upper_j
-            if self._policy != "every_step":
-                self._admit(charge, cost_j)
-            if absent:
-                self.store.spend(restore)
-            self.store.spend(charge.work)
-            self._unsaved_j += cost_j
+            done = self._run_uncut() or self._run_slice()
             ample = self.store.level_j >= self._full_j * (1 - 1 / 32)
-            self._free_j = self._free_j + cost_j if ample else 0.0
-            touched, _, changed, dying = charge.traffic
-            self._absent &= ~(touched | dying)
-            self._dirty = (self._dirty | changed) & ~dying
-            self._kept &= ~dying
-            self._at += 1
+            self._free_j = self._free_j if ample else 0.0
+            for charge in done:
+                touched, _, changed, dying = charge.traffic
+                self._absent &= ~(touched | dying)
+                self._dirty = (self._dirty | changed) & ~dying
+                self._kept &= ~dying
+            self._at += len(done)
             finished = self._at // len(charges) - self.saved_at // len(charges)
             calm = finished >= self._redo_samples
             doubled = self._at - self.saved_at > self.saved_at - self._booted_at
             due = calm or self._at == stop or self._policy == "every_step"
             if due or (self._struggling and doubled):
                 self._commit(calm)
+
+    def _run_slice(self) -> Sequence[Charge]:
+        charge = self._charges[self._at % len(self._charges)]
+        absent = (charge.traffic.touched & self._absent).bit_count()
+        restore = self._costs.restore.of(absent) if absent else FREE
+        cost_j = restore.upper_j + charge.work.upper_j
+        if self._policy != "every_step":
+            self._admit(charge, cost_j)
+        if absent:
+            self.store.spend(restore)
+        self._spend(charge.work, cost_j)
+        return (charge,)
+
+    def _run_uncut(self) -> Sequence[Charge]:
+        at = self._at % len(self._charges)
+        if not ((stage := self._cut.get(at)) and self._is_ample):
+            return ()
+        slices = self._charges[at : at + len(stage.slices)]
+        cost_j = sum(charge.work.upper_j for charge in slices)
+        if cost_j >= REACH * self._free_j or stage.traffic(*stage.bounds).touched & self._absent:
+            return ()
+        self._spend(self._costs.uncut(stage), cost_j)
+        return slices
+
+    def _spend(self, work: Price, cost_j: float) -> None:
+        self.store.spend(work)
+        self._unsaved_j += cost_j
+        self._free_j += cost_j
+
+    @property
+    def _is_ample(self) -> bool:
+        covered = self._free_j > self._full_j / 8
+        return covered and self._policy == "adaptive" and not self._struggling
 
     def _admit(self, charge: Charge, cost_j: float) -> None:
         need_j = self._need_j(charge, cost_j)
@@ -186,9 +211,8 @@ class _Device:
         return cost_j + self._costs.checkpoint.of(dirty).upper_j
 
     def _may_risk(self, cost_j: float) -> bool:
-        ample = self._free_j >= self._full_j / 8 and not self._struggling
         earned = self._unsaved_j + cost_j <= self._saved_j * TRUST / 2**self._wariness
-        return self._policy == "adaptive" and (ample or earned)
+        return self._is_ample or (self._policy == "adaptive" and earned)
 
     def _wait(self, need_j: float, *, unless_sinking: bool = False, drained: bool = False) -> bool:
         entered_j, began_s, polls = self.store.level_j, self.store.now_s, 0

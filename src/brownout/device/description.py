@@ -47,7 +47,7 @@ class Checkpoints:
 
     policy: Policy = "adaptive"
     redo_samples: int | None = None
-    """The most finished samples that a cut may undo. By default, commits cost 1 % of them."""
+    """The most finished samples that a cut may undo. By default, commits cost 0.5 % of them."""
 
     def __post_init__(self) -> None:
         if self.redo_samples is not None and not 1 <= self.redo_samples <= 1_000_000:
