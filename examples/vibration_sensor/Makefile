@@ -4,7 +4,7 @@ BROWNOUT ?= brownout
 OUT ?= out
 CC = arm-none-eabi-gcc
 CFLAGS = -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16 -O2 -Wall -Wextra -Werror
-LDFLAGS = -nostartfiles -nostdlib -Wl,--gc-sections,--no-enum-size-warning,-z,noexecstack
+LDFLAGS = -nostartfiles -nostdlib -Wl,--gc-sections,-z,noexecstack
 
 $(OUT)/sensor.elf: main.c simulated_sensor.c $(OUT)/libbrownout.a
 	$(CC) $(CFLAGS) -I$(OUT) -I$(OUT)/nrf52840 $(LDFLAGS) -T $(OUT)/nrf52840/nrf52840.ld \

@@ -74,7 +74,7 @@ still for as many again, it counts as full."""
 TRUST = 4
 """Unsaved work may be this many times what has been saved since the boot, halved per outage."""
 REACH = 16
-"""A step runs whole, uncut, if it costs at most this many times what the supply has just covered."""
+"""A step runs uncut if it costs at most this many times what the supply has just covered."""
 MOST_WARINESS = 6
 STALL_BOOTS = 50
 """So many boots in a row without a commit are a stall."""

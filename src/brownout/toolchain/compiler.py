@@ -35,6 +35,7 @@ def compiler_flags(target: Target, defines: Defines = _NO_HEADERS) -> list[str]:
         "-fomit-frame-pointer",
         "-ffp-contract=off",
         "-fno-math-errno",
+        "-fshort-enums",  # as in arm-none-eabi-gcc, whose linker warns of any other size
         # Cycles stay linear in trip counts, and the same wherever a function is placed.
         "-fno-unroll-loops",
         "-falign-functions=16",
