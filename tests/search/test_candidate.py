@@ -6,6 +6,7 @@ from optuna.trial import FixedTrial
 from torch import nn
 
 from brownout import Capacitor, Device, Predictor, estimate, open_bench
+from brownout.graph import run_onnxruntime
 from brownout.search import candidate, quality, spaces
 from brownout.search.problem import Problem
 from tests.support import search
@@ -47,10 +48,10 @@ def test_raw_values_score_the_same_on_the_host_and_on_the_board():
     model, windows = onnx.load_from_string(outcome.model), dataset.validation.values[::60]
     assert outcome.figures["ram"] == estimate(model, train=True).ram_bytes
     with open_bench("virtual") as bench:
-        outputs = bench.measure(model, inputs=windows, only=lambda step: False).outputs
+        outputs = bench.measure(model, inputs=windows, only=lambda *_: False).outputs
     np.testing.assert_allclose(
         quality.reconstruction_errors(dataset, windows, outputs),
-        quality.reconstruction_errors(dataset, windows, quality.run_on_host(model, windows)),
+        quality.reconstruction_errors(dataset, windows, run_onnxruntime(model, windows)),
         rtol=1e-3,
     )
 

@@ -44,11 +44,11 @@ def evaluated(monkeypatch):
     return calls
 
 
-def test_the_sampler_learns_from_infeasible_trials(evaluated, tmp_path):
-    outcomes = run_study(problem(), f"sqlite:///{tmp_path}/s.db", 80)
-    first, last = (sum(t.status == "feasible" for t in outcomes[n : n + 20]) for n in (0, 60))
+def test_the_sampler_learns_from_infeasible_trials(evaluated):
+    outcomes = run_study(problem(), "sqlite://", 60)
+    first, last = (sum(t.status == "feasible" for t in outcomes[n : n + 20]) for n in (0, 40))
     assert last >= first + 5
-    assert len({json.dumps(params) for params in evaluated}) == len(evaluated) < 80
+    assert len({json.dumps(params) for params in evaluated}) == len(evaluated) < 60
 
 
 def test_an_interrupted_study_ends_as_an_unbroken_one(evaluated, tmp_path, monkeypatch):

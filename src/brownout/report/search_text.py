@@ -46,7 +46,7 @@ def proofs_table(result: SearchResult) -> Table:
         [
             *(each.network.path.name, each.network.point, str(each.samples)),
             str(each.power_cycles),
-            *_compared(each.network.figures["energy"], each.sample_j),
+            *_compared(each.expected_j, each.sample_j),
         ]
         for each in result.proofs
     ]
@@ -83,7 +83,7 @@ def story(proof: Proof) -> str:
         )
     text += (
         f". Each took {format_quantity(proof.sample_j, 'J')} in all; the prediction was "
-        f"{format_quantity(network.figures['energy'], 'J')}. As shipped, its loss on the board is "
+        f"{format_quantity(proof.expected_j, 'J')}. As shipped, its loss on the board is "
         f"{quality.figures['loss']:.3f}"
     )
     if (threshold := network.threshold) is not None:

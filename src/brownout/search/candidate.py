@@ -17,7 +17,7 @@ from torch import nn
 from brownout.budget import Budget, assess
 from brownout.data.dataset import Dataset
 from brownout.errors import InputError
-from brownout.graph import load_graph
+from brownout.graph import load_graph, run_onnxruntime
 from brownout.plan import make_plan
 from brownout.search import quality, spaces
 from brownout.search.export import export
@@ -126,7 +126,7 @@ def _scored(
     if dataset.task == "detect" and set(problem.qualities) <= {"loss"}:
         figures = {"loss": quality.loss_only(model, dataset)}
     else:
-        outputs = quality.run_on_host(model, dataset.validation.values)
+        outputs = run_onnxruntime(model, dataset.validation.values)
         figures = quality.judge(dataset, outputs, problem.false_alarms).figures
     if not np.isfinite(figures["loss"]):
         return Outcome("diverged", params, costs, _FAILED, "the int8 network's loss is not finite")

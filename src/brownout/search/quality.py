@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-import onnxruntime
 from numpy.typing import NDArray
 from scipy.special import log_softmax
 
 from brownout.data.dataset import Dataset
 from brownout.data.recording import Floats
+from brownout.graph import run_onnxruntime
 
 Scores = NDArray[np.float64]
 
@@ -27,15 +27,6 @@ class Quality:
     threshold: float | None
 
 
-def run_on_host(model: onnx.ModelProto, windows: Floats) -> Floats:
-    """Return the model's output for each window."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    name = model.graph.input[0].name
-    return np.concatenate([session.run(None, {name: window[None]})[0] for window in windows])
-
-
 def reconstruction_errors(dataset: Dataset, windows: Floats, outputs: Floats) -> Scores:
     """Return each window's mean squared error on standardised channels, as the board does."""
     errors: Scores = np.square((outputs - windows) / dataset.std[:, None]).mean((1, 2), np.float64)
@@ -45,7 +36,7 @@ def reconstruction_errors(dataset: Dataset, windows: Floats, outputs: Floats) ->
 def loss_only(model: onnx.ModelProto, dataset: Dataset) -> float:
     """Return a detector's loss without running the faulty windows, which are most."""
     windows = dataset.validation.values[~dataset.faulty]
-    return float(reconstruction_errors(dataset, windows, run_on_host(model, windows)).mean())
+    return float(reconstruction_errors(dataset, windows, run_onnxruntime(model, windows)).mean())
 
 
 def judge(dataset: Dataset, outputs: Floats, false_alarms: float) -> Quality:

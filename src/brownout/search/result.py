@@ -13,12 +13,13 @@ import onnx
 from brownout.budget import Budget
 from brownout.errors import DoesNotFitError, InputError
 from brownout.files import atomic_output
+from brownout.graph import run_onnxruntime
 from brownout.plan.heads import THRESHOLD_KEY
 from brownout.search.candidate import price
 from brownout.search.figures import FIGURES
 from brownout.search.outcome import Outcome, pareto_front, points_a_and_b
 from brownout.search.problem import Problem
-from brownout.search.quality import Quality, judge, run_on_host
+from brownout.search.quality import Quality, judge
 
 FRONT_FORMAT = 1
 
@@ -44,7 +45,8 @@ class Network:
 class Proof:
     """A network on the virtual bench. `steps_j` is the energy of each step of its budget.
 
-    `sample_j` is all that the board drew for a sample, with checkpoints, waiting and sleep.
+    `sample_j` is all that the board drew over the run, per sample, and `expected_j` what was
+    predicted for that. Both hold the start, checkpoints, waiting and sleep.
     `losses` are those of the samples that it learned from. Only A and B have a `quality`, which
     is that of the board's own outputs for held-out windows, and a `plot` of the run.
     """
@@ -53,17 +55,13 @@ class Proof:
     steps_j: tuple[float, ...]
     samples: int
     sample_j: float
+    expected_j: float
     power_cycles: int
     elapsed_s: float
     supply: str
     losses: tuple[float, ...]
     quality: Quality | None
     plot: Path | None
-
-    @property
-    def error(self) -> float:
-        """By what share the prediction for a sample is above the bench's figure."""
-        return self.network.figures["energy"] / self.sample_j - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,14 +126,21 @@ class SearchResult:
 
     def to_json(self) -> list[dict[str, object]]:
         """Return the content of front.json."""
-        measured = {proof.network: proof.sample_j for proof in self.proofs}
+        proofs = {
+            each.network: {
+                "samples": each.samples,
+                "expected_j": each.expected_j,
+                "sample_j": each.sample_j,
+            }
+            for each in self.proofs
+        }
         return [
             {
                 "model": network.path.name,
                 "point": network.point,
                 **{figure.key: network.figures.get(name) for name, figure in FIGURES.items()},
                 "threshold": network.threshold,
-                "bench_j": measured.get(network),
+                "proof": proofs.get(network),
                 "source": self.problem.predictor.source,
                 "data": self.problem.dataset.origin,
                 "trial": network.trial.number,
@@ -167,7 +172,9 @@ class SearchResult:
 
 def _network(problem: Problem, trial: Outcome, point: str, folder: Path) -> Network:
     dataset, model = problem.dataset, onnx.load_model_from_string(trial.model)
-    quality = judge(dataset, run_on_host(model, dataset.validation.values), problem.false_alarms)
+    quality = judge(
+        dataset, run_onnxruntime(model, dataset.validation.values), problem.false_alarms
+    )
     threshold = quality.threshold if dataset.task == "detect" else None
     if threshold is not None:
         model.metadata_props.add(key=THRESHOLD_KEY, value=repr(threshold))

@@ -119,6 +119,9 @@ def open_store(url: str, problem: Problem) -> Iterator[Store]:
             "the storage is not a database URL. Write it like postgresql://USER@HOST/DATABASE."
         ) from None
     shown = address.set(query={}).render_as_string(hide_password=True)
+    if address.drivername == "postgresql":
+        # Older releases of SQLAlchemy would look for a driver that the extra does not bring.
+        url = address.set(drivername="postgresql+psycopg").render_as_string(hide_password=False)
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from brownout.bench.bench import Bench, open_bench
+from brownout.budget import forecast
 from brownout.data.dataset import Dataset, Windows
 from brownout.device.harvest import Harvest
 from brownout.search.quality import Quality, judge
@@ -59,15 +60,19 @@ def _prove(
         plot=plot,
     )
     application, supply = problem.device.application, "steady power"
-    if capacitor:
+    sample_j, expected_j = run.energy_j, network.budget.energy_j
+    if capacitor and run.drawn_j:
+        expected = forecast(network.budget, harvest, len(chosen))
+        sample_j = run.drawn_j / len(chosen)
+        expected_j = (expected.energy_j + expected.sleep_j) / len(chosen)
         supply = f"{format_quantity(capacitor.capacitance_f, 'F')} fed by {harvest.name}"
-    board_j = run.drawn_j / len(chosen) if run.drawn_j else run.energy_j
     return Proof(
         network=network,
         steps_j=tuple(step.energy_j for step in run.steps),
         samples=len(chosen),
         # The bench has no sensor or radio, so their stated energy is taken on trust.
-        sample_j=board_j + application.sensor_j + application.radio_j,
+        sample_j=sample_j + application.sensor_j + application.radio_j,
+        expected_j=expected_j,
         power_cycles=run.power_cycles,
         elapsed_s=run.elapsed_s,
         supply=supply,
