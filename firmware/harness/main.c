@@ -83,6 +83,24 @@ static answer move_fram(const bo_frame *request) {
     return (answer){BO_REPLY_OK, timing.cycles, writing ? 0 : size};
 }
 
+static answer find_in_fram(uint32_t address, uint32_t word) {
+    if (!board_fram_present())
+        return (answer){BO_REPLY_NO_FRAM, NULL, 0};
+    const uint8_t *bytes = (const uint8_t *)timing.cycles;
+    uint32_t window = ~word;
+    while (address < BOARD_FRAM_BYTES && window != word) {
+        uint32_t left = BOARD_FRAM_BYTES - address, seen = 0;
+        uint32_t size = left < BO_SPARE_BYTES ? left : BO_SPARE_BYTES;
+        board_fram_read(address, timing.cycles, size);
+        while (seen < size && window != word)
+            window = window >> 8 | (uint32_t)bytes[seen++] << 24;
+        address += seen;
+    }
+    board_fram_sleep();
+    timing.cycles[0] = address - sizeof word;
+    return (answer){BO_REPLY_OK, timing.cycles, window == word ? sizeof word : 0};
+}
+
 // Returns where the request's payload belongs, or NULL if it has no room there.
 static void *destination(const bo_frame *request) {
     uint32_t size = request->size;
@@ -123,6 +141,8 @@ static answer obey(const bo_frame *request) {
     case BO_COMMAND_FRAM_READ:
     case BO_COMMAND_FRAM_WRITE:
         return move_fram(request);
+    case BO_COMMAND_FRAM_FIND:
+        return find_in_fram(request->a, request->b);
     default:
         return refused;
     }

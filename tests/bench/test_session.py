@@ -12,6 +12,7 @@ from brownout.bench.playback import play
 from brownout.bench.session import Session
 from brownout.build import Tape, build_image, footprint
 from brownout.device import Application, Device
+from brownout.workflows.dump import erase_board
 from tests.support.learners import samples, scaler, training
 
 PLAN = training(width=2)
@@ -121,13 +122,15 @@ def test_a_tape_too_long_for_one_flash_goes_on_from_the_last_commit(expected):
     assert np.array_equal(played.outputs, expected)
 
 
-def test_learned_weights_are_overwritten_only_when_asked(image):
-    board = VirtualBoard()
-    play(board, PLAN, Tape(SAMPLES[:1]), timeout_s=1, keep=True)
+@pytest.mark.parametrize("start", [0, 5 * 1024 - 50, 400_001])
+def test_learned_weights_anywhere_are_overwritten_only_when_asked(image, start):
+    board, device = VirtualBoard(), Device(application=Application(fram_start=start))
+    play(board, PLAN, Tape(SAMPLES[:2]), device, timeout_s=1, keep=True)
     kept = bytes(board.fram)
-    with pytest.raises(InputError, match="holds learned weights"):
+    with pytest.raises(InputError, match=rf"holds learned weights \(fram_start = {start}\)"):
         Session(board, image).fram_write(0, b"x")
     with pytest.raises(InputError, match="holds learned weights"):
         play(board, PLAN, Tape(SAMPLES), timeout_s=1)
     assert bytes(board.fram) == kept
-    assert play(board, PLAN, Tape(SAMPLES), timeout_s=1, erase=True).saved.samples == 5
+    erase_board(board)
+    assert play(board, PLAN, Tape(SAMPLES), timeout_s=1).saved.samples == 5

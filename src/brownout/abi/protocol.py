@@ -24,6 +24,7 @@ class Command(IntEnum):
     TIME = 6  # the payload's jobs; gives the cycles of each window
     FRAM_WRITE = 7  # the payload to address a
     FRAM_READ = 8  # b bytes from address a
+    FRAM_FIND = 9  # the word b, from address a on; gives its first address, if there is one
 
 
 class Reply(IntEnum):

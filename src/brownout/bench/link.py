@@ -97,7 +97,7 @@ class Link:
             if frame.code == Reply.OK:
                 if frame.payload is not None:
                     return frame.payload
-                if command not in (Command.READ, Command.FRAM_READ):
+                if command not in (Command.READ, Command.FRAM_READ, Command.FRAM_FIND):
                     break
                 sequence = self._next()
         raise BenchError(f"the serial link damaged {name}. Check the cable, or lower the rate.")

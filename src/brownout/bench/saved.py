@@ -54,9 +54,16 @@ class Saved:
         return self.plan.learned(self.read)
 
 
-def holds_weights(front: bytes) -> bool:
-    """Whether the first `MAPS_START` bytes of a region show that something was learned."""
-    return any(head["has_weights"] and head["next_sample"] for head, _ in _commits(front))
+def holds_weights(commit: bytes) -> bool:
+    """Whether `COMMIT_BYTES` bytes are a sound head, which shows that something was learned."""
+    head = fram.HEAD.unpack(commit)
+    return bool(is_sealed(commit) and head["has_weights"] and head["next_sample"])
+
+
+def region_start(address: int, commit: bytes) -> int:
+    """Return the `fram_start` of the region that has this head at this address."""
+    side = ~int(fram.HEAD.unpack(commit)["sequence"]) & 1
+    return address - fram.HEADS_START - side * fram.COMMIT_BYTES
 
 
 def read_saved(read: Read, image: Image) -> Saved:

@@ -9,12 +9,12 @@ import numpy as np
 
 from brownout import ops
 from brownout.abi.control import CONTROL
-from brownout.abi.fram import MAPS_START
+from brownout.abi.fram import COMMIT_BYTES, MAGIC, MAPS_START
 from brownout.abi.protocol import GAP_US, MOST_JOBS, MOST_WINDOWS, SPARE_BYTES, Command, Probe
 from brownout.bench.jobs import Job
 from brownout.bench.link import Link
 from brownout.bench.protocols import Board
-from brownout.bench.saved import holds_weights
+from brownout.bench.saved import holds_weights, region_start
 from brownout.build import Image
 from brownout.errors import InputError
 from brownout.ir import Array, Buffer, Step
@@ -26,6 +26,7 @@ _CYCLES_PER_MAC = 300
 _CYCLES_PER_BIT = 200
 _FRAM_BYTE_S = 2e-5
 _PROBE_S = 3.0
+_FIND_S = 10.0
 
 _PIECE_BYTES = 32 * 1024
 
@@ -151,12 +152,21 @@ class Session:
         """Make the runtime's region of the FRAM blank."""
         self.fram_write(self.image.device.application.fram_start, bytes(MAPS_START))
 
+    def learned_regions(self) -> list[int]:
+        """Return the `fram_start` of each region, anywhere in the FRAM, with learned weights."""
+        starts, address = set(), -1
+        last = self.image.device.target.fram_bytes - COMMIT_BYTES
+        while found := self._link.request(Command.FRAM_FIND, address + 1, MAGIC, work_s=_FIND_S):
+            (address,) = _words(found)
+            if address <= last and holds_weights(commit := self.fram_read(address, COMMIT_BYTES)):
+                starts.add(region_start(address, commit))
+        return sorted(start for start in starts if start >= 0)
+
     def _guard(self) -> None:
-        start = self.image.device.application.fram_start
-        if not self._may_overwrite and holds_weights(self.fram_read(start, MAPS_START)):
+        if not self._may_overwrite and (starts := self.learned_regions()):
             raise InputError(
-                "the board's FRAM holds learned weights, which this would overwrite. Save them "
-                "with `brownout dump`; its option --erase then clears them."
+                f"the board's FRAM holds learned weights (fram_start = {starts[0]}), which this "
+                "could overwrite. Save them with `brownout dump`; its --erase then clears them."
             )
         self._may_overwrite = True
 

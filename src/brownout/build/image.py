@@ -92,10 +92,16 @@ def link_harness(
     code = firmware.objects([*shipped, *firmware.sources("port", "harness")], target)
     blob = bytes(out.blob)
     # The cache names each object's folder after its content.
-    key = [*out.lines, blob, repr(fields), repr(wiring), *(path.parent.name for path in code)]
+    key: list[str | bytes] = [
+        *out.lines,
+        blob,
+        repr(fields),
+        repr(wiring),
+        *(path.parent.name for path in code),
+    ]
     image_id = int(digest(key)[:8], 16)
     blank: dict[str, Word] = dict.fromkeys(IMAGE.fields, 0)
-    own = {"id": image_id, "models": "bo_models", "arena": ARENA}
+    own: dict[str, Word] = {"id": image_id, "models": "bo_models", "arena": ARENA}
     out.export("bo_this_image")
     out.words(in_order(IMAGE, blank | fields | own))
     out.arena(arena_size_bytes)

@@ -1,6 +1,6 @@
 """Brings back what a device has learned."""
 
-from brownout.abi.fram import Layout
+from brownout.abi.fram import MAPS_START, Layout
 from brownout.bench.protocols import Board
 from brownout.bench.saved import Saved, read_saved
 from brownout.bench.session import Session
@@ -40,5 +40,7 @@ def dump_file(path: StrPath, plan: Plan, device: Device = _STOCK) -> Saved:
 
 
 def erase_board(board: Board, device: Device = _STOCK, wiring: Wiring = _WIRING) -> None:
-    """Forget what the board has learned."""
-    Session(board, build_image([], device, wiring), erase=True).fram_erase()
+    """Forget what the board has learned, wherever in the FRAM that lies."""
+    session = Session(board, build_image([], device, wiring), erase=True)
+    for start in {device.application.fram_start, *session.learned_regions()}:
+        session.fram_write(start, bytes(MAPS_START))
