@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -21,7 +22,7 @@ LEAST_CONFIGURATIONS = 4
 """With fewer, nothing can be held out to learn a bound from."""
 
 COLD_TRIPS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.5)
-"""The values among which a fit chooses `Model.cold_trips`, one for all kernels of a bench."""
+"""The values among which a fit chooses `Term.cold_trips`, one for all kernels of a bench."""
 
 VOLTAGE_SPREAD = 0.05
 """How far the supply may vary within one fit, as a fraction."""
@@ -113,9 +114,15 @@ class Sample:
             self.configurations[mask],
         )
 
-    @property
+    @cached_property
+    def cold(self) -> Array:
+        """The cold trips of each count. Beside `x_loops`, `xs` has only trips after the first."""
+        warm = [f"{name.removesuffix('s')}_loops" in self.names for name in self.names]
+        return np.where(warm, 0.0, self.cold_trips)
+
+    @cached_property
     def trips(self) -> Array:
-        trips: Array = self.counts + self.cold_trips * (self.counts > 0)
+        trips: Array = self.counts + self.cold * (self.counts > 0)
         return trips
 
     def misfit(self) -> float:
@@ -156,9 +163,9 @@ class Sample:
             self.counts.max(axis=0),
         )
         terms = {
-            name: Term(*map(_rounded, values))
-            for name, *values in zip(self.names, *columns, strict=True)
-            if values[-1] > 0
+            name: term
+            for name, *values in zip(self.names, *columns, self.cold, strict=True)
+            if (term := Term(*map(_rounded, values))).most > 0
         }
         energy_j, _, most = columns
         ties = []
@@ -167,7 +174,7 @@ class Sample:
                 # At worst, all that the tied counts cost together belongs to the one that departs.
                 weight = (energy_j * most)[members].sum() / (relation * most).max()
                 ties.append({self.names[i]: _rounded(weight * relation[i]) for i in members})
-        return Model(terms, ties, round(margin, 5), len(self.records), fingerprint, self.cold_trips)
+        return Model(terms, ties, round(margin, 5), len(self.records), fingerprint)
 
 
 def samples(records: Iterable[Record]) -> dict[str, Sample]:

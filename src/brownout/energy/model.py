@@ -31,11 +31,15 @@ class Price(NamedTuple):
 
 
 class Term(NamedTuple):
-    """What one trip of a loop costs, and the most trips that were measured."""
+    """What one trip of a loop costs, and the most trips that were measured.
+
+    A loop's first trip also fetches its code into the cache, which costs `cold_trips` more.
+    """
 
     energy_j: float
     duration_s: float
     most: float
+    cold_trips: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,6 @@ class Model:
 
     Each of `ties` weighs counts, in joules, so that their sum was 0 in every measurement. The fit
     could not tell those counts apart, so where the sum is not 0 it is added to the bound.
-
-    A loop's first trip also fetches its code into the cache. That costs `cold_trips` more trips.
     """
 
     terms: Mapping[str, Term]
@@ -53,7 +55,6 @@ class Model:
     margin: float
     records: int
     fingerprint: str = ""
-    cold_trips: float = 0.0
 
     def price(self, counts: Mapping[str, float], headroom: float = 1.0) -> Price:
         energy = duration = beyond = doubt = 0.0
@@ -65,8 +66,8 @@ class Model:
                 unseen = count * max(known.energy_j for known in self.terms.values())
                 beyond, doubt = beyond + unseen, doubt + unseen
                 continue
-            energy += (count + self.cold_trips) * term.energy_j
-            duration += (count + self.cold_trips) * term.duration_s
+            energy += (count + term.cold_trips) * term.energy_j
+            duration += (count + term.cold_trips) * term.duration_s
             if count > REACH * term.most:
                 beyond += count * term.energy_j
         for tie in self.ties:

@@ -140,7 +140,7 @@ def _amount(value: Any) -> float:
 
 def _parse_model(data: Mapping[str, Any]) -> Model:
     terms = {
-        name: Term(_amount(term["energy_j"]), _amount(term["duration_s"]), _amount(term["most"]))
+        name: Term(*(_amount(term[key]) for key in Term._fields))
         for name, term in data["terms"].items()
     }
     if not any(term.energy_j for term in terms.values()):
@@ -149,5 +149,6 @@ def _parse_model(data: Mapping[str, Any]) -> Model:
         {name: math.copysign(_amount(abs(weight)), weight) for name, weight in tie.items()}
         for tie in data["ties"]
     ]
-    margin, cold_trips = _amount(data["margin"]), _amount(data["cold_trips"])
-    return Model(terms, ties, margin, int(data["records"]), str(data["fingerprint"]), cold_trips)
+    return Model(
+        terms, ties, _amount(data["margin"]), int(data["records"]), str(data["fingerprint"])
+    )
