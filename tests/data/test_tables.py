@@ -61,6 +61,7 @@ def test_text_keeps_its_spelling_and_empty_cells_may_be_allowed(read):
     [
         ("", "is empty"),
         ("a,b\n", "no rows of data"),
+        pytest.param("1," * 5000, "over 4096 columns", id="wide"),
         ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
         ("a,c\n1,2\n", "needs a column named b. Its columns are a, c"),
         ("a,b,B\n1,2,3\n", "2 columns named b"),

@@ -36,10 +36,13 @@ def command(
     json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """List and plot the marker windows of a power capture."""
+    from brownout.report.figures import check_plot_name
     from brownout.trace import CaptureError, find_windows
     from brownout.trace.load import load_trace
     from brownout.trace.windows import GLITCH_S
 
+    if plot:
+        check_plot_name(plot)
     settle_s = parse_quantity(settle, "s")
     glitch_s = GLITCH_S if glitch is None else parse_quantity(glitch, "s")
     voltage_v = None if voltage is None else parse_quantity(voltage, "V")

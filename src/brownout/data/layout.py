@@ -11,6 +11,7 @@ from brownout.errors import InputError
 
 BLANKS = r"\s+"
 MINUS = "\N{MINUS SIGN}"
+LIMIT_COLUMNS = 4096
 _ROWS_LOOKED_AT = 300
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _NO_VALUE = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|null|none|#[A-Z/0]+[!?]?", re.IGNORECASE)
@@ -47,6 +48,8 @@ def find_layout(lines: list[str], expect: Collection[str], where: str) -> Layout
         raise InputError(f"{where} is empty.")
     separator = _separator([line for _, line in filled])
     rows = [(number, _cells(line, separator)) for number, line in filled]
+    if max(len(cells) for _, cells in rows) > LIMIT_COLUMNS:
+        raise InputError(f"{where} has over {LIMIT_COLUMNS} columns. Write one sample a row.")
     header, first = _header(rows, {column_name(name) for name in expect})
     if first == len(rows):
         raise InputError(f"{where} has no rows of data.")

@@ -56,5 +56,6 @@ def load_device(
         device = read_device(path)
     if isinstance(capacitor, str | float | int):
         rest = dict(vars(device.capacitor)) if device.capacitor else {}
-        capacitor = Capacitor(**rest | {"capacitance_f": capacitor})
+        rest["capacitance_f"] = capacitor
+        capacitor = Capacitor(**rest)
     return replace(device, capacitor=capacitor or device.capacitor)

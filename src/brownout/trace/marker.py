@@ -34,4 +34,4 @@ def debounce(edges_s: Times, glitch_s: float) -> Times:
     """Drop the edges of every pulse or dip that is shorter than `glitch_s`."""
     # Run i lies before edge i, so runs whose numbers differ by an odd amount differ in level.
     steady = np.flatnonzero(np.diff(edges_s, prepend=-np.inf, append=np.inf) >= glitch_s)
-    return edges_s[steady[:-1][np.diff(steady) % 2 == 1]]
+    return np.asarray(edges_s[steady[:-1][np.diff(steady) % 2 == 1]])

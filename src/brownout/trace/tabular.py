@@ -55,7 +55,7 @@ def read_csv(path: StrPath, *, marker: str | None = None, voltage_v: float | Non
                 bounds_s[np.flatnonzero(np.diff(known, prepend=True, append=True))]
             )
     name = choose_marker({name: sum(map(len, e)) for name, e in edges.items()}, marker, where)
-    gaps = tuple(map(tuple, np.concatenate(unknown[name]).reshape(-1, 2).tolist()))
+    gaps = tuple((a, b) for a, b in np.concatenate(unknown[name]).reshape(-1, 2).tolist())
     return Trace(spool, np.concatenate(edges[name]), finders[name].starts_high, gaps)
 
 

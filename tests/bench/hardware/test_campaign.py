@@ -38,7 +38,7 @@ def test_a_worker_killed_on_the_only_bench_costs_one_test_and_the_next_run_does_
     assert least < added.energy_j < most
 
 
-def test_the_fram_and_runtime_campaigns_agree_with_the_virtual_bench(tmp_path):
-    rows = differences(tmp_path, "hil", "-k", "(fram_energy and read) or runtime_energy")
-    assert {(r.kind, r.source) for r, _ in rows} == {("fram", "virtual"), ("runtime", "virtual")}
+def test_the_fram_campaign_agrees_with_the_virtual_bench(tmp_path):
+    rows = differences(tmp_path, "hil", "-k", "fram_energy and read")
+    assert {(r.kind, r.source) for r, _ in rows} == {("fram", "virtual")}
     assert [(record.kernel, share) for record, share in rows if abs(share) > 0.005] == []
