@@ -18,7 +18,7 @@ def load_array(path: StrPath, kind: str = "array") -> NDArray[Any]:
     file = checked_input(path, kind, MAX_ARRAY_BYTES)
     try:
         # Mapping first checks the header's shape against the file, before memory is taken for it.
-        mapped = np.lib.format.open_memmap(file, mode="r")  # type: ignore[no-untyped-call]
+        mapped = np.lib.format.open_memmap(file, mode="r")
     except (ValueError, EOFError, OverflowError, TypeError, SyntaxError, TokenError) as error:
         raise InputError(
             f"the {kind} {file} is not a whole NPY file of numbers ({error}). "

@@ -24,10 +24,14 @@ def _read_shape(node: Node) -> Constant:
     return Constant(np.array(shape, np.int64))
 
 
+def _read_size(node: Node) -> Constant:
+    return Constant(np.array(math.prod(node.operand(0).shape), np.int64))
+
+
 READERS = {
     "Constant": _read_constant,
     "Shape": _read_shape,
-    "Size": lambda node: Constant(np.array(math.prod(node.operand(0).shape), np.int64)),
+    "Size": _read_size,
 }
 
 

@@ -15,6 +15,8 @@ from brownout.strategies.recipe import Recipe
 T = TypeVar("T")
 Shape = tuple[int, int, int]
 
+DTYPES: tuple[DType, ...] = ("int8", "float32")
+
 _STEPS = 96
 
 
@@ -222,7 +224,9 @@ def _transpose(c: Choices) -> Recipe:
 
 def _quantize(c: Choices) -> Recipe:
     """The layer's type is that of its input."""
-    results: list[DType] = ["int8", "int8", "uint8"] + ["float32"] * 3 * (c.dtype != "float32")
+    results: list[DType] = ["int8", "int8", "uint8"]
+    if c.dtype != "float32":
+        results += ["float32"] * 3
     dtype = c.one_of(*results)
     shifts = {dtype, c.dtype} == {"int8", "uint8"} and c.one_of(True, False)
     return c.start(c.image()).then("quantize", dtype=dtype, same_quant=shifts)
@@ -285,7 +289,7 @@ def layers(
     """
     choices = Choices(
         draw,
-        dtype or draw(st.sampled_from(("int8", "float32"))),
+        dtype or draw(st.sampled_from(DTYPES)),
         dims or draw(st.integers(1, 2)),
         max_elements,
         max_macs,

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from brownout.ir import DType
 from brownout.strategies.builder import RELU
-from brownout.strategies.layers import Choices, Shape
+from brownout.strategies.layers import DTYPES, Choices, Shape
 from brownout.strategies.recipe import Recipe
 
 Block = Callable[[Choices, Recipe, Shape], Recipe]
@@ -87,7 +87,7 @@ def networks(
     max_elements: int = 1024,
 ) -> Recipe:
     """Draw a small network with float32 at both ends, and layers of `dtype` between them."""
-    dtype = dtype or draw(st.sampled_from(("int8", "float32")))
+    dtype = dtype or draw(st.sampled_from(DTYPES))
     c = Choices(draw, "float32", dims or draw(st.integers(1, 2)), max_elements, 0, 0)
     plane = c.plane(max_elements / 12)
     net = c.start((plane[0], max(plane[1], 4), c.between(1, 4)))

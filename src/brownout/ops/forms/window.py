@@ -100,7 +100,7 @@ def window_output(
     """Return the output's height and width. With `ceil`, a last window may overhang."""
     sizes = []
     for axis, span in enumerate(extents(kernel, attrs["dilations"])):
-        stride, before, after = attrs["strides"][axis], *attrs["pads"][axis::2]
+        stride, (before, after) = attrs["strides"][axis], attrs["pads"][axis::2]
         steps, rest = divmod(before + shape[axis] + after - span, stride)
         overhangs = ceil and rest > 0 and (steps + 1) * stride < before + shape[axis]
         sizes.append(steps + 1 + overhangs)
