@@ -37,9 +37,9 @@ class Manifest(Settings):
     recording_column: str | None = None
     label_column: str | None = None
     normal: _Names = ()
-    window: int | None = Field(None, gt=0)
-    hop: int | None = Field(None, gt=0)
-    validation: float = Field(0.2, gt=0, lt=1)
+    window: int | None = Field(default=None, gt=0)
+    hop: int | None = Field(default=None, gt=0)
+    validation: float = Field(default=0.2, gt=0, lt=1)
     files: tuple[Entry, ...] = ()
 
 

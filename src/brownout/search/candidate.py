@@ -16,6 +16,7 @@ from torch import nn
 
 from brownout.budget import Budget, assess
 from brownout.data.dataset import Dataset
+from brownout.data.recording import Floats
 from brownout.errors import InputError
 from brownout.graph import load_graph, run_onnxruntime
 from brownout.plan import make_plan
@@ -80,7 +81,7 @@ def seeded(seed: int, params: dict[str, Any]) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def calibration_windows(dataset: Dataset) -> quality.Floats:
+def calibration_windows(dataset: Dataset) -> Floats:
     windows = dataset.train.values
     return windows[:: math.ceil(len(windows) / CALIBRATION_WINDOWS)]
 

@@ -31,7 +31,7 @@ def export(network: nn.Module, dataset: Dataset, calibration: Floats) -> onnx.Mo
     graph.name = "autoencoder" if dataset.task == "detect" else "classifier"
     next(node for node in graph.node if node.op_type == "QuantizeLinear").name = "quantise"
     (source,), (result,) = graph.input, graph.output
-    inward = (1 / dataset.std, -dataset.mean / dataset.std)
+    inward = (np.reciprocal(dataset.std), -dataset.mean / dataset.std)
     graph.node.insert(0, _affine(graph, "standardise", "window", source.name, *inward))
     source.name = "window"
     if dataset.task == "detect":

@@ -35,7 +35,7 @@ def forward(network: nn.Module, x: Tensor) -> Tensor:
         elif _is_plain(layer):
             x = _convolve(layer, x, doubling=False)
         elif wanted:
-            x = _Halve.apply(x)
+            x = _Halve.apply(x)  # type: ignore[no-untyped-call]
         elif type(layer) is nn.ReLU and turned and layers and _halves(layers[0]):
             layers.insert(1, layer)  # The same result from half the work.
         else:
@@ -67,7 +67,8 @@ def _doubles(layer: nn.Module) -> bool:
 def _convolve(conv: Any, x: Tensor, *, doubling: bool) -> Tensor:
     """After a doubling, compute the even and the odd outputs side by side from the short `x`."""
     weight = (conv.weight @ _PHASES.unsqueeze(1)).flatten(0, 1) if doubling else conv.weight
-    y: Tensor = _Convolve.apply(x, weight, conv.bias, *conv.stride, *conv.padding)
+    arguments = x, weight, conv.bias, *conv.stride, *conv.padding
+    y: Tensor = _Convolve.apply(*arguments)  # type: ignore[no-untyped-call]
     return y.view(-1, conv.out_channels, x.shape[2]) if doubling else y
 
 
@@ -98,12 +99,12 @@ class _Convolve(torch.autograd.Function):
     def backward(ctx: Any, *errors: Tensor) -> tuple[Tensor | None, ...]:
         (windows, rows), (shape, biases, stride, pad) = ctx.saved_tensors, ctx.form
         error, channels = errors[0].contiguous(), shape[1]
-        change = torch.bmm(error, windows.mT).sum(0).unflatten(1, (-1, channels)).mT
+        change = torch.bmm(error, windows.mT).sum(0).view(len(rows), -1, channels).mT
         total = None if biases is None else error.view(-1, biases, shape[2]).sum(0).sum(1)
         if not ctx.needs_input_grad[0]:
             return None, change, total, None, None
         spread = error.new_zeros(shape)
-        for tap, part in enumerate(_times(rows.T, error).split(channels, 1)):
+        for tap, part in enumerate(torch.split(_times(rows.T, error), channels, 1)):
             spread[tap::stride][: len(error)].add_(part)
         return spread[pad : shape[0] - pad], change, total, None, None
 

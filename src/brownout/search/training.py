@@ -61,7 +61,7 @@ def train(network: nn.Module, dataset: Dataset, epochs: int) -> None:
 
 def _batches(count: int) -> list[Tensor]:
     """A last batch of one window is left out, since batch normalisation cannot take it."""
-    return [batch for batch in torch.randperm(count).split(BATCH) if len(batch) > 1]
+    return [batch for batch in torch.split(torch.randperm(count), BATCH) if len(batch) > 1]
 
 
 def _adam(network: nn.Module) -> torch.optim.Adam:

@@ -18,8 +18,8 @@ from brownout.workflows.run import run_network
 WINDOWS = 200
 """The held-out windows of each label that A and B are scored on."""
 
-_LEAST_SAMPLES = 20
-_LEAST_CHARGES = 10
+_SAMPLES = (30, 1000)
+_CHARGES = 20
 
 
 def prove_networks(
@@ -83,11 +83,10 @@ def _prove(
 
 
 def _samples(network: Network) -> int:
-    """Return enough for the long run to show: many charges, and whole rounds between commits."""
-    budget, least = network.budget, _LEAST_SAMPLES
-    if capacitor := budget.device.capacitor:
-        least = max(least, math.ceil(_LEAST_CHARGES * capacitor.usable_j / budget.energy_j))
-    return math.ceil(min(least, 50 * _LEAST_SAMPLES) / budget.redo_samples) * budget.redo_samples
+    """Return enough to run the capacitor down many times."""
+    capacitor, (least, most) = network.budget.device.capacitor, _SAMPLES
+    wanted = _CHARGES * capacitor.usable_j / network.budget.energy_j if capacitor else 0
+    return min(max(math.ceil(wanted), least), most)
 
 
 def _quality(bench: Bench, result: SearchResult, network: Network, windows: int) -> Quality:
