@@ -12,6 +12,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from benchmarks.intermittent_cases import autoencoder
@@ -54,12 +55,15 @@ def pricing():
     def price(training, capacitor):
         device = Device(capacitor=capacitor and Capacitor(capacitor))
         budget = assess(make_plan(graph, training=training), device, predictor)
-        return budget.energy_j, budget.feasible
+        return budget.energy_j, capacitor and budget.feasible
 
     for name, training in ("inference", None), ("training", Training()):
         for capacitor in None, "470uF", "22uF":
-            seconds = least_s(lambda t=training, c=capacitor: price(t, c), 30)
-            print(f"plan and price {name} on {capacitor or 'steady power'}: {seconds * 1e3:.2f} ms")
+            seconds = least_s(partial(price, training, capacitor), 30)
+            work = (
+                f"plan, price, slice and judge for {capacitor}" if capacitor else "plan and price"
+            )
+            print(f"{name}, {work}: {seconds * 1e3:.2f} ms")
 
 
 def process():

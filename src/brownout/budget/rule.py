@@ -65,6 +65,7 @@ class _Store:
         self._times = np.append(0.0, harvest.ends_s)
         gains = harvest.power_w * np.diff(self._times) * capacitor.efficiency
         self._gains = np.append(0.0, np.cumsum(gains))
+        self._piece, self._efficiency = harvest.piece, capacitor.efficiency
         self._leak_w = capacitor.leakage_a * (capacitor.on_v + capacitor.off_v) / 2
         self._top_j = capacitor.usable_j
         self.level_j = self.now_s = self.spent_j = self.slept_j = 0.0
@@ -88,7 +89,11 @@ class _Store:
             raise _OutageError
 
     def spend(self, price: Price) -> None:
-        gain_j = float(self.gained_j(np.array(price.duration_s))[0])
+        gain_j, now_s, until_s = 0.0, self.now_s, self.now_s + price.duration_s
+        while now_s < until_s:
+            power_w, end_s = self._piece(now_s)
+            gain_j += power_w * self._efficiency * (min(end_s, until_s) - now_s)
+            now_s = max(end_s, math.nextafter(now_s, math.inf))
         self.spent_j += min(price.energy_j, self.level_j + gain_j)
         self._arrive(price.duration_s, self.level_j + gain_j - price.energy_j)
 

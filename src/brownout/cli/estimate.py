@@ -9,7 +9,7 @@ from typer import Option
 
 from brownout.cli import _options as options
 from brownout.cli._learning import with_learning
-from brownout.cli._output import note, print_json, print_table
+from brownout.cli._output import note, print_json, print_table, working
 from brownout.errors import DoesNotFitError, InputError
 from brownout.units import format_quantity
 
@@ -60,8 +60,12 @@ def command(
         source = load_harvest(harvest, load_ohm)
         for remark in source.notes:
             note(remark)
-        seconds = forecast(budget, source, samples).sample_s if budget.feasible else math.inf
-        result["time_per_sample_s"] = seconds if math.isfinite(seconds) else None
+        result["time_per_sample_s"] = None
+        if budget.feasible:
+            with working("Playing the harvest"):
+                run = forecast(budget, source, samples)
+            result["samples"] = run.samples
+            result["time_per_sample_s"] = run.sample_s if math.isfinite(run.sample_s) else None
     if json:
         print_json(result)
     elif budget.shortage:
@@ -132,7 +136,8 @@ def _show(result: dict[str, Any]) -> None:
             ("smallest capacitor", format_quantity(result["smallest_capacitor_f"], "F")),
             ("samples that a cut may undo", str(result["redo_samples"])),
         ]
-    if "time_per_sample_s" in result and result["feasible"]:
-        seconds = result["time_per_sample_s"]
-        facts.append(("time per sample", format_quantity(seconds, "s") if seconds else "never"))
+    if "samples" in result:
+        seconds, over = result["time_per_sample_s"], f"over {result['samples']:,}, from empty"
+        time = f"{format_quantity(seconds, 's')} ({over})" if seconds else "never"
+        facts.append(("time per sample", time))
     print_table((), [*facts, ("feasible", "yes" if result["feasible"] else "no")])
