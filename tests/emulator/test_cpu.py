@@ -145,3 +145,19 @@ def test_a_fault_names_its_place_and_cause(body, message):
         volatile uint32_t kept = n; return n ? deep(n - 1) + kept : 0; }}"""
     with pytest.raises(FirmwareError, match=message):
         run(body, top)
+
+
+def test_a_loop_costs_the_same_wherever_a_page_ends_in_it():
+    """Unicorn ends a block at the end of a page, also between two loads that overlap."""
+    body = ("ldr r2, [r1]", "ldr r3, [r1]", "cmp r2, r3", "it eq", "addeq r2, #1", "subs r0, #1")
+    top = "".join(
+        f"""__attribute__((naked, aligned(4096))) static void at{shift}(int turns, void *data) {{
+            __asm__("b 1f\\n .space {4094 - 2 * shift}\\n 1: {"; ".join(body)}; bne 1b; bx lr"); }}"""
+        for shift in range(6)
+    )
+    calls = (
+        f"board_marker(1); at{shift}(20000, (void *)out); board_marker(0);" for shift in range(6)
+    )
+    windows = run("".join(calls), top).windows
+    assert [each.cycles for each in windows] == pytest.approx([8 * 20000] * 6, abs=60)
+    assert [each.energy_j for each in windows] == pytest.approx([windows[0].energy_j] * 6, rel=1e-3)

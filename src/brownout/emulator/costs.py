@@ -59,6 +59,7 @@ class BlockCost(NamedTuple):
     onward_cycles: int
     uses_fpu: bool
     cycles_by_kind: tuple[tuple[Kind, int], ...]
+    onward_kind: Kind
 
 
 @lru_cache(maxsize=1 << 15)
@@ -71,11 +72,11 @@ def block_cost(code: bytes, following: bytes) -> BlockCost:
         change, stall = _pair(before, this) if before else (0, 0)
         by_kind[this.kind] = by_kind.get(this.kind, 0) + this.cycles + change
         stalls += stall
-    change, stall = _pair(body[-1], next(instructions(following)))
-    # Such a branch is taken even if its target is the next instruction.
-    change += body[-1].name in ("b", "bl", "tbb", "tbh") and not any(
-        step.name == "it" for step in body[-5:]
-    )
+    after = next(instructions(following))
+    (change, stall), onward_kind = _pair(body[-1], after), after.kind
+    if body[-1].name in ("b", "bl", "tbb", "tbh") and all(step.name != "it" for step in body[-5:]):
+        # Such a branch is taken even if its target is the next instruction.
+        change, onward_kind = 1, "branch"
     core_cycles = sum(by_kind.values())
     return BlockCost(
         len(body),
@@ -85,6 +86,7 @@ def block_cost(code: bytes, following: bytes) -> BlockCost:
         change + stall,
         any(step.name.startswith("v") for step in body),
         tuple(by_kind.items()),
+        onward_kind,
     )
 
 

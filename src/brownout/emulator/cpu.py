@@ -223,6 +223,7 @@ class Cpu:
             cost = block_cost(code[:size_bytes], code[size_bytes:])
             weights = self._profile.weights
             effort = sum(getattr(weights, kind) * cycles for kind, cycles in cost.cycles_by_kind)
+            onward = getattr(weights, cost.onward_kind) * cost.onward_core_cycles
             if not self._index[slot]:
                 self._index[slot] = self._count
                 self._count += 1
@@ -237,6 +238,7 @@ class Cpu:
                 entry_cycles=address % 4 == 2 and code[1] >= 0xE8,
                 onward_core_cycles=cost.onward_core_cycles,
                 onward_cycles=cost.onward_cycles,
+                onward_effort=round(onward * _EFFORT_UNIT),
                 uses_fpu=cost.uses_fpu,
             )
         except BaseException as error:

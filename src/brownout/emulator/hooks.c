@@ -17,8 +17,9 @@ typedef struct {
     uint32_t start, end, effort, epoch;
     uint16_t instructions, core_cycles, cycles, entry_cycles;
     int16_t onward_core_cycles, onward_cycles;
+    int32_t onward_effort;
     uint32_t uses_fpu;
-    uint64_t visits, spent;
+    uint64_t spent;
 } Block;
 
 typedef struct {
@@ -107,6 +108,7 @@ void on_block(void *uc, uint64_t address, uint32_t size, Core *core) {
         core->branches++;
     } else {
         cycles += last->onward_cycles;
+        core->effort += last->onward_effort;
         core->core_cycles += block->core_cycles + last->onward_core_cycles;
     }
     if (block->epoch != core->epoch) {
@@ -116,7 +118,6 @@ void on_block(void *uc, uint64_t address, uint32_t size, Core *core) {
     core->effort += block->effort;
     core->instructions += block->instructions;
     core->last = block;
-    block->visits++;
     block->spent += cycles;
 }
 

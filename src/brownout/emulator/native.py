@@ -36,8 +36,9 @@ class Block(c.Structure):
         (c.c_uint32, "start end effort epoch"),
         (c.c_uint16, "instructions core_cycles cycles entry_cycles"),
         (c.c_int16, "onward_core_cycles onward_cycles"),
+        (c.c_int32, "onward_effort"),
         (c.c_uint32, "uses_fpu"),
-        (c.c_uint64, "visits spent"),
+        (c.c_uint64, "spent"),
     )
 
 
