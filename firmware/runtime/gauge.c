@@ -3,8 +3,9 @@
 //
 // Sleeping with RAM kept costs far less than saving, so the adaptive rule leaves work unsaved as
 // far as the supply has earned it: in proportion to the work saved since the boot, and less after
-// each outage. It keeps the energy for a commit in hand where one charge can hold that, and saves
-// when the voltage sinks. budget/rule.py follows the same rule to predict how long a run takes.
+// each outage or once the supply has faltered. It keeps the energy for a commit in hand where one
+// charge can hold that, and saves when the voltage sinks. budget/rule.py follows the same rule to
+// predict how long a run takes.
 #include "gauge.h"
 
 #include "port.h"
@@ -22,6 +23,7 @@ static struct {
     uint64_t spent_nj, saved_nj, short_nj;
     bool drained;  // the commit under way is for want of energy
     bool sleeping; // this wait has slept, and is counted
+    bool fickle;   // the voltage has sunk in some wait since the boot
 } gauge;
 
 static const bo_supply *supply(void) {
@@ -70,9 +72,15 @@ static bool is_ample(void) {
 }
 
 static bool may_risk(uint32_t step_nj) {
-    uint64_t unsaved_nj = gauge.spent_nj - gauge.saved_nj;
-    return supply()->policy == BO_POLICY_ADAPTIVE &&
-           (is_ample() || unsaved_nj + step_nj <= gauge.saved_nj * BO_TRUST >> wariness());
+    const bo_supply *s = supply();
+    if (s->policy != BO_POLICY_ADAPTIVE)
+        return false;
+    uint64_t stake_nj = gauge.spent_nj - gauge.saved_nj + step_nj;
+    uint32_t commit_nj = s->commit_nj + bo_store.dirty * s->commit_block_nj;
+    // Young's interval between checkpoints, if an outage came after as much work as this boot's.
+    bool due = (stake_nj >> 10) * stake_nj > 2 * (gauge.spent_nj >> 10) * commit_nj;
+    bool earned = stake_nj <= gauge.saved_nj * BO_TRUST >> wariness();
+    return is_ample() || (earned && !(gauge.fickle && due));
 }
 
 uint64_t bo_gauge_ample_nj(void) {
@@ -158,6 +166,7 @@ static void watch_for_ceiling(void) {
 
 void bo_gauge_sleep(void) {
     gauge.polls++;
+    gauge.fickle |= gauge.sleeping && gauge.left_nj < gauge.level_nj;
     if (!gauge.sleeping) {
         gauge.sleeping = true;
         gauge.entered_nj = gauge.left_nj;

@@ -69,6 +69,8 @@ class _Store:
         self._leak_w = capacitor.leakage_a * (capacitor.on_v + capacitor.off_v) / 2
         self._top_j = capacitor.usable_j
         self.level_j = self.now_s = self.spent_j = self.slept_j = 0.0
+        self.fickle = False
+        """Whether the level has sunk in some wait since the boot."""
 
     def gained_j(self, durations_s: Array) -> Array:
         """Return the harvest from now on, over each of these rising durations."""
@@ -103,6 +105,7 @@ class _Store:
         levels = self.level_j + self.gained_j(polls * poll.duration_s) - polls * poll.energy_j
         ends = (levels < max(low_j, 0)) | (levels >= high_j)
         count = int(ends.argmax()) + 1 if ends.any() else _POLLS_AT_ONCE
+        self.fickle |= bool((np.diff(levels[:count], prepend=self.level_j) < 0).any())
         self.spent_j += count * costs.waking.energy_j
         self.slept_j += count * (poll.energy_j - costs.waking.energy_j)
         self._arrive(count * poll.duration_s, float(levels[count - 1]))
@@ -137,6 +140,7 @@ class _Device:
             self.store.now_s = math.inf
             raise _OutageError
         self.store.fill()
+        self.store.fickle = False
         self.boots += 1
         self._wariness = min(self._wariness + 1, MOST_WARINESS)
         self._struggling, self._booted_at = self._tries > 1, self.saved_at
@@ -216,8 +220,11 @@ class _Device:
         return cost_j + self._costs.checkpoint.of(dirty).upper_j
 
     def _may_risk(self, cost_j: float) -> bool:
-        earned = self._unsaved_j + cost_j <= self._saved_j * TRUST / 2**self._wariness
-        return self._is_ample or (self._policy == "adaptive" and earned)
+        stake_j, spent_j = self._unsaved_j + cost_j, self._unsaved_j + self._saved_j
+        commit_j = self._costs.checkpoint.of(self._dirty.bit_count()).upper_j
+        due = self.store.fickle and stake_j**2 > 2 * spent_j * commit_j
+        earned = stake_j <= self._saved_j * TRUST / 2**self._wariness
+        return self._is_ample or (self._policy == "adaptive" and earned and not due)
 
     def _wait(self, need_j: float, *, unless_sinking: bool = False, drained: bool = False) -> bool:
         entered_j, began_s, polls = self.store.level_j, self.store.now_s, 0
