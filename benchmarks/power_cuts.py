@@ -81,10 +81,12 @@ def broken_order():
 
 
 def make_trial(board, case, supply):
-    """On a policy, the capacitor is half as large again as the smallest, which forces slices."""
+    """On a policy, the capacitor is half as large again as the smallest, and steps are halved."""
     plan, tape = CASES[case]()
     if supply == "steady":
         return PowerCuts(board).trial(plan, tape)
+    wide = (step for step in plan.steps if step.end > 1)
+    plan = plan.sliced({step.name: [step.end // 2] for step in wide})
     capacitor = Capacitor(1.5 * assess(plan).smallest_f)
     device = Device(capacitor=capacitor, checkpoints=Checkpoints(supply))
     return PowerCuts(board, device).trial(plan, tape, supply=Supply(capacitor, load_harvest("3mW")))

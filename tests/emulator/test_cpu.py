@@ -1,5 +1,7 @@
 """Instructions: what they cost, that hooks do not change them, and how they fault."""
 
+import signal
+
 import pytest
 
 from brownout.bench.virtual import VirtualBoard
@@ -150,9 +152,10 @@ def test_a_fault_names_its_place_and_cause(body, message):
 def test_a_loop_costs_the_same_wherever_a_page_ends_in_it():
     """Unicorn ends a block at the end of a page, also between two loads that overlap."""
     body = ("ldr r2, [r1]", "ldr r3, [r1]", "cmp r2, r3", "it eq", "addeq r2, #1", "subs r0, #1")
+    loop = "; ".join(body)
     top = "".join(
         f"""__attribute__((naked, aligned(4096))) static void at{shift}(int turns, void *data) {{
-            __asm__("b 1f\\n .space {4094 - 2 * shift}\\n 1: {"; ".join(body)}; bne 1b; bx lr"); }}"""
+            __asm__("b 1f\\n .space {4094 - 2 * shift}\\n 1: {loop}; bne 1b; bx lr"); }}"""
         for shift in range(6)
     )
     calls = (
@@ -161,3 +164,19 @@ def test_a_loop_costs_the_same_wherever_a_page_ends_in_it():
     windows = run("".join(calls), top).windows
     assert [each.cycles for each in windows] == pytest.approx([8 * 20000] * 6, abs=60)
     assert [each.energy_j for each in windows] == pytest.approx([windows[0].energy_j] * 6, rel=1e-3)
+
+
+def test_ctrl_c_is_not_lost_in_a_callback():
+    """A signal that comes while Unicorn runs is raised as the next callback into Python begins."""
+    board = VirtualBoard()
+    busy = assembly("ldr r0, =30000", "1: subs r0, #1", "bne 1b")
+    board.flash(program(f"for (;;) {{ {busy} board_marker(1); board_marker(0); }}"))
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for _ in range(5):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.005)
+            with pytest.raises(KeyboardInterrupt):
+                board.sleep(2.0)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)

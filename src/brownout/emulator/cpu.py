@@ -2,7 +2,10 @@
 
 import ctypes
 import struct
-from collections.abc import Callable
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from random import Random
 from typing import Any, Literal
 
@@ -147,6 +150,26 @@ class Cpu:
             + weights.branch * core.branches
             + weights.flash_access * (core.flash_reads + core.misses)
         )
+
+    @contextmanager
+    def keeping_signals(self) -> Iterator[None]:
+        """Keep Ctrl-C for `run` to raise. It strikes as a callback begins, before any `try`."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        before, callbacks = sys.unraisablehook, (self._decode, self._on_access)
+
+        def keep(lost: Any) -> None:
+            if lost.object in callbacks or isinstance(lost.exc_value, KeyboardInterrupt):
+                self._fail(lost.exc_value)
+            else:
+                before(lost)
+
+        sys.unraisablehook = keep
+        try:
+            yield
+        finally:
+            sys.unraisablehook = before
 
     def run(self, deadline_cycles: int) -> Stop:
         """Run to the first taken branch after the deadline, or to what needs the chip's help."""

@@ -131,7 +131,7 @@ class VirtualBoard:
             raise BenchError("the virtual board has no firmware. Flash an image first.")
         if self._fault and not done():
             raise self._fault
-        with self._explaining():
+        with self._explaining(), self.chip.cpu.keeping_signals():
             self.chip.run(self._machine.now + timeout_s, done)
         return bool(done())
 
