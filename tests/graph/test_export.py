@@ -4,9 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
-from brownout.graph import export_onnx, load_graph, reference_values, run_onnxruntime, save_onnx
+from brownout.graph import (
+    assert_network_matches,
+    export_onnx,
+    load_graph,
+    reference_values,
+    run_onnxruntime,
+    save_onnx,
+)
 from brownout.strategies import KINDS, Recipe, examples, layers, networks, random_inputs
 from tests.support.effort import EFFORT
 from tests.support.onnx_models import imported
@@ -21,6 +29,9 @@ def assert_round_trip(graph):
     exact = graph.output.quant and graph.layers[-1].kind != "conv_transpose"
     if exact:
         np.testing.assert_array_equal(whole.ravel(), by_layer.ravel())
+    plain = onnxruntime.InferenceSession(model.SerializeToString())
+    (optimised,) = plain.run(None, {model.graph.input[0].name: samples[:1]})
+    assert_network_matches(graph, optimised, whole)
     again = imported(model, samples)
     assert (again.input_shape, again.output_shape) == (graph.input_shape, graph.output_shape)
     return again

@@ -13,8 +13,11 @@ def _read(node: Node) -> Value:
 
 
 def _write(layer: Layer, out: Writer, inputs: list[str]) -> str:
-    counted = int(layer.attrs["count_include_pad"])
-    return out.main("AveragePool", *inputs, count_include_pad=counted, **pool_attributes(layer))
+    counted, attributes = int(layer.attrs["count_include_pad"]), pool_attributes(layer)
+    if layer.output.quant and ("dilations" in attributes or (counted and attributes["ceil_mode"])):
+        # A sum of one term keeps onnxruntime from making it a QLinearAveragePool, which differs.
+        inputs = [out.node("Sum", *inputs)]
+    return out.main("AveragePool", *inputs, count_include_pad=counted, **attributes)
 
 
 FORM = Form(

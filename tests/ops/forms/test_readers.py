@@ -58,6 +58,16 @@ def test_a_scale_and_a_zero_point_for_each_channel(stored, weights):
     assert (graph.input.quant.zero_point, graph.output.quant.zero_point) == (100, 100)
 
 
+@pytest.mark.parametrize("counted", [0, 1])
+@pytest.mark.parametrize("pads", [[0, 0, 0, 0], [1, 0, 1, 1], [2, 1, 0, 2]])
+def test_a_quantised_average_whose_last_window_overhangs(counted, pads):
+    window = f"kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1, pads={pads}"
+    pool = f"com.microsoft.QLinearAveragePool<{window}, count_include_pad={counted}>"
+    imported(
+        model(f"y = {pool}(x, s, z, s, z)", takes="uint8", gives="uint8", s=0.1, z=np.uint8(9))
+    )
+
+
 def test_a_float_island_is_converted_at_its_edges():
     body = """a = QuantizeLinear(x, s) b = DequantizeLinear(a, s) c = MatMul(b, w) d = Tanh(c)
         e = QuantizeLinear(d, s) f = DequantizeLinear(e, s) g = Sigmoid(f)

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from brownout.ir import Layer, Tensor
 from brownout.ops.forms.node import Node, axis_of
 from brownout.ops.forms.value import Value
@@ -15,6 +17,12 @@ def _emit(node: Node, kind: str, source: Tensor, attrs: dict[str, Any], ceil: bo
     size = window_output(source.shape, attrs["kernel"], attrs, ceil=ceil)
     if kind == "average_pool":
         attrs["count_include_pad"] = bool(node.attr("count_include_pad", 0))
+    if node.op_type == "QLinearAveragePool" and attrs["count_include_pad"]:
+        # Unlike AveragePool, it also counts the part of a last window that overhangs the pads.
+        before = attrs["pads"][:2]
+        reach = np.subtract(size, 1) * attrs["strides"] + attrs["kernel"] - before
+        after = np.maximum(attrs["pads"][2:], reach - source.shape[:2])
+        attrs["pads"] = (*before, *after.tolist())
     shape = (*size, source.shape[2])
     return node.emit(kind, [source], shape, attrs, keeps_type=kind == "max_pool")
 
@@ -71,5 +79,6 @@ def pool_attributes(layer: Layer) -> dict[str, Any]:
     return {
         "kernel_shape": attrs["kernel"],
         "ceil_mode": int(inside != layer.output.shape[:2]),
-        **{name: attrs[name] for name in _WHOLE},
+        # onnxruntime fuses an int8 AveragePool into an operator that knows no dilations.
+        **{name: attrs[name] for name, usual in _WHOLE.items() if attrs[name] != usual},
     }
