@@ -31,17 +31,17 @@ APART void fill_rows(const place *places, uint32_t words, uintptr_t one, uintptr
 }
 
 /* Lanes past `count` hold what is next in memory or, of floats, the last channel again. */
-APART void fill_tile(const desc *d, const place *places, uint32_t words, uint32_t channel,
+APART void fill_tile(const desc *d, const place *places, uint32_t words, uint32_t offset,
                      uint32_t count, bo_word *tile) {
     uint32_t offsets = bo_centring(d->x_zero), lanes[4];
-    BO_UNROLLED(i, 4) lanes[i] = channel + (uint32_t)bo_min(i, (int32_t)count - 1);
+    BO_UNROLLED(i, 4) lanes[i] = offset + 4 * (uint32_t)bo_min(i, (int32_t)count - 1);
     BO_TIMES(words, {
         uint32_t values[4];
         if (PER_WORD == 1) {
-            BO_UNROLLED(i, 4) values[i] = ((const bo_word *)places->source)[lanes[i]];
+            BO_UNROLLED(i, 4) values[i] = *(const bo_word *)(places->source + lanes[i]);
         } else {
-            uint32_t a = *(const bo_loose_word *)(places[0].source + channel);
-            uint32_t b = *(const bo_loose_word *)(places[PER_WORD - 1].source + channel);
+            uint32_t a = *(const bo_loose_word *)(places[0].source + offset);
+            uint32_t b = *(const bo_loose_word *)(places[PER_WORD - 1].source + offset);
             uint32_t halves[2] = {(a & 0xFFFFu) | b << 16, a >> 16 | (b & 0xFFFF0000u)};
             BO_UNROLLED(i, 4) values[i] = bo_widen(halves[i / 2], i % 2, offsets);
         }
@@ -56,7 +56,8 @@ BO_INLINE void update_chunk(const desc *d, place *places, uint32_t pixel, uint32
                             uint32_t low, uint32_t high, float rate) {
     uint32_t count = (uint32_t)bo_min((int32_t)(d->pixels - pixel), (int32_t)d->chunk);
     uint32_t words = (count + PER_WORD - 1) / PER_WORD, base = group * d->outputs;
-    list_places(d, places, pixel, count);
+    uintptr_t x = (uintptr_t)d->x + group * d->depth * SOURCE_BYTES;
+    place *border = list_places(d, places, pixel, count, x);
 
     tile_header *tile = (tile_header *)(places + count + 1);
     float *sums = (float *)(tile + 1) + 4 * words;
@@ -74,15 +75,15 @@ BO_INLINE void update_chunk(const desc *d, place *places, uint32_t pixel, uint32
     product p;
     p.block = tile, p.block_end = sums, p.panel = panel, p.panel_end = row, p.words = words;
 
-    uintptr_t x = (uintptr_t)d->x + group * d->depth * SOURCE_BYTES;
     uintptr_t first = (uintptr_t)d->weights + d->w_first + (base + low) * d->w_output;
     uint32_t tap = 0, noise = bo_hash(d->seed, d->control->sample, pixel * d->groups + group);
     EACH_WEIGHT(d, first, {
-        point_at_tap(d, places, words * PER_WORD, x, tap++);
+        uint32_t offset = point_at_tap(d, border, places + count, x, tap++);
         uint32_t input = 0;
         do {
             uint32_t lanes = (uint32_t)bo_min((int32_t)(d->depth - input), 4);
-            fill_tile(d, places, words, input, lanes, (bo_word *)(tile + 1));
+            fill_tile(d, places, words, offset + input * SOURCE_BYTES, lanes,
+                      (bo_word *)(tile + 1));
             multiply_to_floats(&p);
             float dither = next_dither(&noise);
             uintptr_t weights = weight + input * WEIGHT_BYTES;

@@ -1,7 +1,7 @@
 /* The update of a depthwise convolution's weights.
  *
- * A unit is one strip of channels over one chunk of pixels. For each tap the chunk's source pixels
- * are listed once, beside their errors, and then every strip sums along that list.
+ * A unit is one strip of channels over one chunk of pixels. The chunk's windows are listed once,
+ * beside their errors, and then every strip sums along that list for each tap.
  *
  * The including file defines `desc`, SOURCE_BYTES, and the function below. */
 #include "places.h"
@@ -18,15 +18,21 @@ BO_INLINE void apply(const desc *d, uintptr_t weight, float sum, uint32_t channe
 
 BO_INLINE void add_pixel(sum_type *sums, int lanes, uintptr_t x, uintptr_t errors,
                          const place *places, int index, uint32_t centring) {
-    const place *at = places + index;
 #if SOURCE_BYTES == 4
+    const place *at = places + index;
     (void)centring;
     const float *source = (const float *)(x + at->source), *error = (float *)(errors + at->out);
     BO_UNROLLED(i, lanes) sums[i] += source[i] * error[i];
 #else
     if (lanes == 1) {
-        uint32_t value = (uint32_t)*(const int8_t *)(x + at->source) + centring;
-        sums[0] = bo_mac(sums[0], value, 0, (uint32_t)*(const bo_half *)(errors + at->out), 0);
+        uint32_t value, error;
+        __asm__ volatile("ldr %1, [%2, %3 + 8]\n\tldr %0, [%2, %3 + 12]\n\t"
+                         "ldrsh %1, [%5, %1]\n\tldrsb %0, [%4, %0]"
+                         : "=&r"(value), "=&r"(error)
+                         : "r"(places), "i"(16 * index), "r"(x), "r"(errors)
+                         : "memory");
+        sums[0] = bo_mac(sums[0], value + centring, 0, error, 0);
+        BO_OPAQUE(sums[0]);
         return;
     }
     uint32_t value, error[2];
@@ -43,9 +49,9 @@ BO_INLINE void add_pixel(sum_type *sums, int lanes, uintptr_t x, uintptr_t error
 #endif
 }
 
-BO_INLINE void sum_strip(const desc *d, const place *places, uint32_t count, uint32_t channel,
-                         float *results, int width) {
-    uintptr_t x = (width == 1 ? channel / d->outputs : channel) * SOURCE_BYTES;
+BO_INLINE void sum_strip(const desc *d, const place *places, uint32_t count, uint32_t offset,
+                         uint32_t channel, float *results, int width) {
+    uintptr_t x = offset + (width == 1 ? channel / d->outputs : channel) * SOURCE_BYTES;
     uintptr_t errors = (uintptr_t)d->errors + channel * ERROR_BYTES;
     uint32_t centring = bo_centring(d->x_zero);
     sum_type sums[4] = {0, 0, 0, 0};
@@ -56,12 +62,14 @@ BO_INLINE void sum_strip(const desc *d, const place *places, uint32_t count, uin
     BO_UNROLLED(i, width) results[i] = (float)sums[i];
 }
 
-APART void sum_four(const desc *d, const place *at, uint32_t count, uint32_t channel, float *sums) {
-    sum_strip(d, at, count, channel, sums, 4);
+APART void sum_four(const desc *d, const place *at, uint32_t count, uint32_t offset,
+                    uint32_t channel, float *sums) {
+    sum_strip(d, at, count, offset, channel, sums, 4);
 }
 
-APART void sum_one(const desc *d, const place *at, uint32_t count, uint32_t channel, float *sums) {
-    sum_strip(d, at, count, channel, sums, 1);
+APART void sum_one(const desc *d, const place *at, uint32_t count, uint32_t offset,
+                   uint32_t channel, float *sums) {
+    sum_strip(d, at, count, offset, channel, sums, 1);
 }
 
 BO_INLINE void update(const desc *in_flash, uint32_t begin, uint32_t end, float rate) {
@@ -73,22 +81,22 @@ BO_INLINE void update(const desc *in_flash, uint32_t begin, uint32_t end, float 
         uint32_t pixel = cell * d->chunk, tap = 0;
         uint32_t count = (uint32_t)bo_min((int32_t)(d->pixels - pixel), (int32_t)d->chunk);
         uint32_t noise = bo_hash(d->seed, d->control->sample, pixel);
-        list_places(d, places, pixel, count);
+        place *border = list_places(d, places, pixel, count, (uintptr_t)d->x);
         EACH_WEIGHT(d, (uintptr_t)d->weights + d->w_first, {
-            point_at_tap(d, places, count, (uintptr_t)d->x, tap++);
+            uint32_t offset = point_at_tap(d, border, places + count, (uintptr_t)d->x, tap++);
             float dither = next_dither(&noise), sums[4];
             uint32_t index = first;
             BO_TIMES(n, {
                 uint32_t channel = index + 3 * (uint32_t)bo_min((int32_t)index, (int32_t)quads);
                 uintptr_t own = weight + channel * d->w_channel;
                 if (index++ < quads) {
-                    sum_four(d, places, count, channel, sums);
+                    sum_four(d, places, count, offset, channel, sums);
                     BO_UNROLLED(i, 4) {
                         apply(d, own, sums[i], channel++, rate, dither);
                         own += d->w_channel;
                     }
                 } else {
-                    sum_one(d, places, count, channel, sums);
+                    sum_one(d, places, count, offset, channel, sums);
                     apply(d, own, sums[0], channel, rate, dither);
                 }
             });

@@ -25,8 +25,8 @@ BO_INLINE uint32_t survey(const bo_survey_desc *d, const bo_word *errors, uint32
                           uint32_t first, uint32_t stop, uint32_t peak, uint32_t noise,
                           int learns) {
     uint32_t channels = d->channels, channel = first;
-    float rate = d->control->learning_rate * d->factor;
-    const float *scales = d->scales;
+    float rate = d->control->learning_rate;
+    const float *scales = d->scales, *gains = d->gains;
     int32_t *biases = d->biases;
     do {
         const bo_word *error = errors + channel;
@@ -42,7 +42,8 @@ BO_INLINE uint32_t survey(const bo_survey_desc *d, const bo_word *errors, uint32
         uint32_t scaled = bo_bits(bo_float(largest >> 1) * scale);
         peak = bo_if_below(peak, scaled, scaled, peak);
         if (learns) {
-            int32_t change = BO_SATURATE(bo_round(rate * sum / scale + bo_dither(noise)), 30);
+            int32_t change =
+                BO_SATURATE(bo_round(rate * sum * gains[channel] + bo_dither(noise)), 30);
             biases[channel] = BO_SATURATE(BO_SATURATE(biases[channel], 31) + change, 31);
             noise += BO_GOLDEN;
         }
@@ -74,15 +75,15 @@ void bo_survey(const bo_survey_desc *d, uint32_t begin, uint32_t end) {
     *d->peak = bo_float(peak);
 }
 
-/* A unit is a pixel. */
+/* A unit is an error. `scales` repeats for `depth` of them, which is one pixel or several. */
 void bo_narrow(const bo_narrow_desc *d, uint32_t begin, uint32_t end) {
-    uint32_t channels = d->channels;
-    const float *error = d->errors + begin * channels, *scales = d->scales;
-    int16_t *narrow = d->narrow + begin * channels;
+    const float *error = d->errors + begin, *scales = d->scales;
+    int16_t *narrow = d->narrow + begin;
     float gain = d->limit / *d->peak;
-    BO_TIMES(end - begin, {
-        const float *scale = scales;
-        BO_BY_FOURS(channels, {
+    uint32_t depth = d->depth;
+    BO_EACH_CELL(depth, begin, end, {
+        const float *scale = scales + first;
+        BO_BY_FOURS(n, {
             float values[lanes];
             int32_t levels[lanes];
             BO_UNROLLED(i, lanes) values[i] = error[i] * scale[i];

@@ -2,10 +2,10 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from brownout.ops.base import Counts, Params
-from brownout.ops.mac.sweep import row_ends
+from brownout.ops.mac.sweep import inner_pixels, row_ends
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -44,13 +44,24 @@ def chunk_visits(
         yield following - cell, pixels, low, high
 
 
-def chunk_row_ends(params: Params, begin: int, end: int, depth: int, per_chunk: int = 1) -> int:
-    """Count the rows that end while each turn lists its chunk's pixels."""
+def place_counts(params: Params, begin: int, end: int, depth: int, per_chunk: int = 1) -> Counts:
+    """Count firmware/kernels/places.h, where each turn lists the pixels of its chunk."""
     chunk, first, stop = params["chunk"], begin // depth, ceil_div(end, depth)
 
-    def before(cell: int) -> int:
-        whole, part = divmod(cell, per_chunk)
-        start, following = (min(n * chunk, params["pixels"]) for n in (whole, whole + 1))
-        return per_chunk * row_ends(params, 0, start) + part * row_ends(params, start, following)
+    def total(count: Callable[[Params, int, int], int]) -> int:
+        def before(cell: int) -> int:
+            whole, part = divmod(cell, per_chunk)
+            start, following = (min(n * chunk, params["pixels"]) for n in (whole, whole + 1))
+            return per_chunk * count(params, 0, start) + part * count(params, start, following)
 
-    return before(stop) - before(first)
+        return before(stop) - before(first)
+
+    inner = total(inner_pixels)
+    border = total(lambda _, low, high: high - low) - inner
+    return {
+        "pad_words": params["pad_words"],
+        "row_ends": total(row_ends),
+        "inner_places": inner,
+        "border_places": border,
+        "border_taps": border * params["taps_y"] * params["taps_x"],
+    }

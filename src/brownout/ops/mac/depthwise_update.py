@@ -6,7 +6,7 @@ from brownout.device import Target
 from brownout.ir import scratch, updates
 from brownout.ops._loops import cells_touched, run_counts
 from brownout.ops.base import Call, Counts, Kernel, Params, Work
-from brownout.ops.mac.counting import Tally, ceil_div, chunk_row_ends, chunk_visits, even_chunk
+from brownout.ops.mac.counting import Tally, ceil_div, chunk_visits, even_chunk, place_counts
 from brownout.ops.mac.depthwise import STRIP_FIELDS, strip_params
 from brownout.ops.mac.matrix_update import PLACE_BYTES
 from brownout.ops.mac.parameters import Parameters
@@ -28,12 +28,11 @@ def _channel(params: Params, strip: int) -> int:
 def _counts(params: Params, begin: int, end: int, target: Target) -> Counts:
     taps, strips = params["taps_y"] * params["taps_x"], _strips(params)
     tally = Tally()
-    ends = chunk_row_ends(params, begin, end, strips)
-    tally.add("", 1, pad_words=params["pad_words"], row_ends=ends)
+    tally.add("", 1, place_counts(params, begin, end, strips))
     for times, pixels, low, high in chunk_visits(params, begin, end, strips):
         wide = max(min(high, params["quad_channels"] // 4) - low, 0)
-        tally.add("", times, chunks=1, places=pixels, rows=params["taps_y"])
-        tally.add("", times * taps, taps=1, tap_places=pixels)
+        tally.add("", times, chunks=1, rows=params["taps_y"])
+        tally.add("", times * taps, taps=1)
         tally.add("wide", times * taps, run_counts((pixels, wide)))
         tally.add("single", times * taps, run_counts((pixels, high - low - wide)))
     return dict(tally)

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from brownout.device import Target
 from brownout.ir import Buffer, Operand, per_unit, reads, updates, writes
 from brownout.ops._elements import channel_sums, descend
-from brownout.ops._loops import cell_span, run_counts
+from brownout.ops._loops import cell_run_counts, cell_span, run_counts, uniform_kernel
 from brownout.ops.base import Call, Counts, Kernel, Params, Work
 from brownout.ops.mac.counting import Tally, ceil_div, chunk_visits, even_chunk
 from brownout.ops.mac.parameters import Parameters
 
+_LEAST_RUN = 32
 _CHUNK_BYTES, _LEAST_CHUNK = 8192, 32
 """A slice needs a whole chunk of errors in RAM, and each chunk changes every bias."""
 
@@ -33,17 +36,18 @@ def _survey_work(params: Params, begin: int, end: int) -> Work:
 SURVEY = Kernel(
     "survey",
     "errors.c",
-    """const float *errors, scales; float *peak; int32_t *biases; const bo_control *control;
-    uint32_t channels, pixels, chunk, learns, seed; float factor""",
+    """const float *errors, scales, gains; float *peak; int32_t *biases; const bo_control *control;
+    uint32_t channels, pixels, chunk, learns, seed""",
     _survey_counts,
     _survey_work,
 )
-NARROW = Kernel(
+NARROW = uniform_kernel(
     "narrow",
     "errors.c",
-    "const float *errors, scales, peak; int16_t *narrow; uint32_t channels; float limit",
-    lambda params, begin, end, target: run_counts((params["channels"], end - begin)),
-    lambda params, begin, end: Work(*(n * params["channels"] * (end - begin) for n in (1, 48))),
+    "const float *errors, scales, peak; int16_t *narrow; uint32_t depth; float limit",
+    cell_run_counts,
+    macs=1,
+    bits=48,
 )
 KERNELS = (SURVEY, NARROW)
 
@@ -75,8 +79,11 @@ def prepare(own: Parameters, terms: int, *, narrow: bool) -> Errors:
         return Errors(calls, error, 4, {}, {})
 
     pixels, peak = output.size // channels, site.temporary("peak", 4)
-    content = (lambda: own.scale) if learns and not narrow else (lambda: own.symmetric[1])
-    scales = own.per_channel("weight_scales", content)
+    # Few channels' scales are repeated, so that the loop over them is long enough to pay.
+    repeats = min(pixels, 4 * ceil_div(_LEAST_RUN, 4 * channels) if channels < _LEAST_RUN else 1)
+    depth = repeats * channels
+    tiled = site.constant("weight_scales", 4 * depth, lambda: np.tile(own.symmetric[1], repeats))
+    scales = reads(tiled)
     chunk = even_chunk(pixels, max(_CHUNK_BYTES // (4 * channels), _LEAST_CHUNK))
 
     def surveyed(begin: int, end: int) -> tuple[int, int]:
@@ -89,12 +96,13 @@ def prepare(own: Parameters, terms: int, *, narrow: bool) -> Errors:
     operands = {
         "errors": reads(error, surveyed),
         "scales": scales,
+        "gains": own.gains("bias_gains", 1 / own.x_quant.scale, 1) if learns else scales,
         "peak": updates(peak),
         "biases": (updates if learns else reads)(own.biases(), cell_span(channels, 4)),
         "control": reads(site.control),
     }
     params = {"channels": channels, "pixels": pixels, "chunk": chunk, "learns": int(learns)}
-    constants = {"seed": site.seed, "factor": -1 / own.x_quant.scale}
+    constants = {"seed": site.seed}
     units = ceil_div(pixels, chunk) * channels
     calls = [Call(SURVEY, units, params, operands, constants, role="survey")]
     if not narrow:
@@ -103,11 +111,11 @@ def prepare(own: Parameters, terms: int, *, narrow: bool) -> Errors:
     limit = min(2**15 - 1, (2**31 - 1) // (128 * terms))
     buffer = site.temporary("narrow", 2 * output.size + 3)
     operands = {
-        "errors": reads(error, per_unit(4 * channels)),
+        "errors": reads(error, per_unit(4)),
         "scales": scales,
         "peak": reads(peak),
-        "narrow": writes(buffer, per_unit(2 * channels)),
+        "narrow": writes(buffer, per_unit(2)),
     }
-    params = {"channels": channels}
-    calls.append(Call(NARROW, pixels, params, operands, {"limit": limit}, role="narrow"))
+    params = {"depth": depth}
+    calls.append(Call(NARROW, output.size, params, operands, {"limit": limit}, role="narrow"))
     return Errors(calls, buffer, 2, {"peak": reads(peak)}, {"factor": 1 / limit})

@@ -6,7 +6,7 @@ from brownout.device import Target
 from brownout.ir import scratch, updates
 from brownout.ops._loops import cells_touched, quads
 from brownout.ops.base import Call, Counts, Kernel, Params, Work
-from brownout.ops.mac.counting import Tally, ceil_div, chunk_row_ends, chunk_visits, even_chunk
+from brownout.ops.mac.counting import Tally, ceil_div, chunk_visits, even_chunk, place_counts
 from brownout.ops.mac.matrix import TILE_HEADER_BYTES, WORDS_PER_LAP
 from brownout.ops.mac.parameters import Parameters
 from brownout.ops.mac.passes import ERROR_BYTES, ITEM_BYTES, UPDATE_FIELDS, Kind, Pass
@@ -23,13 +23,12 @@ def _counts(kind: Kind, params: Params, begin: int, end: int, target: Target) ->
     outputs, depth, groups = params["outputs"], params["depth"], params["groups"]
     taps, per_group = params["taps_y"] * params["taps_x"], ceil_div(outputs, 2)
     tally = Tally()
-    ends = chunk_row_ends(params, begin, end, per_group, groups)
-    tally.add("", 1, pad_words=params["pad_words"], row_ends=ends)
+    tally.add("", 1, place_counts(params, begin, end, per_group, groups))
     for times, pixels, low, high in chunk_visits(params, begin, end, per_group, groups):
         words, pairs = ceil_div(pixels * ERROR_BYTES[kind], 4), high - low
         channels, tiles = min(2 * high, outputs) - 2 * low, taps * quads(depth)
-        tally.add("", times, chunks=1, places=pixels, pairs=pairs, error_words=pairs * words)
-        tally.add("", times, rows=params["taps_y"], taps=taps, tap_words=taps * words)
+        tally.add("", times, chunks=1, pairs=pairs, error_words=pairs * words)
+        tally.add("", times, rows=params["taps_y"], taps=taps)
         tally.add("", times * tiles, tiles=1, tile_words=words, sums=pairs, turns=pairs * words)
         tally.add("", times * tiles, laps=pairs * ceil_div(words, WORDS_PER_LAP))
         tally.add("", times * taps * channels, quads=depth // 4, singles=depth % 4)

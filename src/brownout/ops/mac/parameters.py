@@ -81,14 +81,14 @@ class Parameters:
         size = self.count + _SPARE
         return reads(self.site.constant(role, item_bytes * size, lambda: padded(content(), size)))
 
-    def gains(self, factor: float, power: int) -> Operand:
-        """`-factor * x_scale / weight_scale ** power`, which turns a gradient into a change."""
+    def gains(self, role: str, factor: float, power: int) -> Operand:
+        """`-factor / weight_scale ** power`, which turns a gradient into a change."""
 
         def content() -> Array:
-            gains = factor * self.x_quant.scale / self.scale.astype(np.float64) ** power
+            gains = factor / self.scale.astype(np.float64) ** power
             return -np.asarray(np.minimum(gains, 1e30), np.float32)
 
-        return self.per_channel("gains", content)
+        return self.per_channel(role, content)
 
     def biases(self) -> Buffer:
         def content() -> Array:

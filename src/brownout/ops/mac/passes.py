@@ -70,7 +70,7 @@ def gradient(own: Parameters, errors: Errors, result: Buffer) -> Pass:
 def update(own: Parameters, errors: Errors) -> Pass:
     operands = {**errors.operands, "control": reads(own.site.control)}
     if not own.floats:
-        operands["gains"] = own.gains(FRACTION, 2)
+        operands["gains"] = own.gains("gains", FRACTION * own.x_quant.scale, 2)
     constants = {**errors.factor, "seed": own.site.seed, "x_zero": own.x_quant.zero_point}
     source = own.site.value(own.layer.inputs[0])
     kind: Kind = "f32" if own.floats else "s8"

@@ -57,7 +57,7 @@ def _row_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
 
 def _column_counts(params: Params, begin: int, end: int, target: Target) -> Counts:
     counts = run_counts((params["depth"], 1))
-    terms = {f"{_where(params)}_{n}": counts[n] * (end - begin) for n in ("quads", "singles")}
+    terms = {f"{_where(params)}_{n}": counts[n] * (end - begin) for n in counts if n != "runs"}
     return counts | terms | {"first": begin == 0, "cleared": params["depth"] * (begin == 0)}
 
 
@@ -169,7 +169,7 @@ def backward(own: Parameters) -> list[Call]:
         return [*calls, Call(_F32_UPDATE, own.count, params, operands, role="update")]
     operands |= {
         "weights": updates(_rows(own), per_unit(8 * words)),
-        "gains": own.gains(FRACTION * 2**16, 1),
+        "gains": own.gains("gains", FRACTION * 2**16 * own.x_quant.scale, 1),
         "scratch": scratch(16 * words),
     }
     constants = {"x_zero": own.x_quant.zero_point, "seed": site.seed}
