@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -68,3 +70,11 @@ def test_a_failure_is_replayed_as_it_happened(tmp_path):
 def test_a_board_that_was_never_flashed_is_not_passed_off_as_silent(folder):
     with pytest.raises(InputError, match="flash one"):
         open_bench(f"replay:{folder}").board.read(1, 0.1)
+
+
+def test_a_script_that_never_closes_its_bench_still_leaves_a_recording(tmp_path):
+    code = "import brownout, sys; bench = brownout.open_bench('virtual', record_to=sys.argv[1]); "
+    code += "print(bench.measure_fram([16]).energy_j)"
+    done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
+    assert done.stderr == ""
+    assert open_bench(f"replay:{tmp_path}").measure_fram([16]).energy_j == float(done.stdout)

@@ -48,6 +48,7 @@ def test_a_suite_recorded_under_xdist_replays_to_the_same_records(suite, pyteste
     stale = suite(CAMPAIGN.replace("16, 64", "16, 128"))("--hil-bench=replay:kept", "-k", "fram")
     stale.assert_outcomes(passed=1, failed=1)
     stale.stdout.fnmatch_lines(["*is stale*Record it again*"])
+    stale.stdout.no_fnmatch_line("*replay.py*")
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])

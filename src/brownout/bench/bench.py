@@ -1,5 +1,6 @@
 """A bench as users hold it. It builds first, and leases its board and meter only after."""
 
+import atexit
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -74,6 +75,7 @@ class Bench:
     def close(self) -> None:
         """Let others have the board and the meter. The next use leases them again."""
         self._rig = None
+        atexit.unregister(self.close)
         self._held.close()
 
     @contextmanager
@@ -93,6 +95,7 @@ class Bench:
         if self._rig is None:
             self._rig = self._held.enter_context(self._lease())
             self._identity = None
+            atexit.register(self.close)
         return self._rig
 
     @property

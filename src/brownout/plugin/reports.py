@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
-from brownout.errors import BenchError
+from brownout.errors import BenchError, BrownoutError
 from brownout.plugin.options import Settings, settings
 from brownout.plugin.outbox import outbox
 
 if TYPE_CHECKING:
     from brownout.bench.bench import Log
     from brownout.bench.compare import Figures
+
+_HOME = Path(__file__).parents[1]
 
 
 class NoBenchError(BenchError):
@@ -25,12 +28,14 @@ class NoBenchError(BenchError):
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
+    report, raised = (yield), call.excinfo
+    if raised and report.failed and isinstance(raised.value, BrownoutError):
+        _shorten(report, raised, item)
     box = outbox(item.config)
     if "bench" not in getattr(item, "fixturenames", ()) and not (box.log and box.log.images):
         return report
     carried = box.hand_over()
-    if call.excinfo and (error := _bench_fault(call.excinfo.value)):
+    if raised and (error := _bench_fault(raised.value)):
         carried |= {"fault": str(error), "fatal": isinstance(error, NoBenchError)}
         _fail(report, f"bench fault: {error}")
         if report.when == "call":
@@ -44,6 +49,16 @@ def pytest_runtest_makereport(
         carried["figures"] = {name: asdict(each) for name, each in figures.items()}
     report.hil = carried  # type: ignore[attr-defined]
     return report
+
+
+def _shorten(
+    report: pytest.TestReport, raised: pytest.ExceptionInfo[BaseException], item: pytest.Item
+) -> None:
+    """A refusal's message says what is wrong, and our own frames would only bury it."""
+    if not item.config.option.fulltrace:
+        frames = raised.traceback.cut(path=item.path)
+        users = frames.filter(lambda frame: _HOME not in Path(frame.path).parents)
+        report.longrepr = raised.getrepr(style="short", chain=False, tbfilter=lambda _: users)
 
 
 def _bench_fault(error: BaseException) -> BenchError | None:
