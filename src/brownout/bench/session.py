@@ -25,7 +25,8 @@ _CPU_HZ = 64e6
 _CYCLES_PER_MAC = 300
 _CYCLES_PER_BIT = 200
 _FRAM_BYTE_S = 2e-5
-_PROBE_S = 3.0
+_PROBE_S = 5e-3
+_STORE_S = 6.0
 _FIND_S = 10.0
 
 _PIECE_BYTES = 32 * 1024
@@ -180,6 +181,8 @@ class Session:
         first, begin, end = job.arguments
         if job.probe == Probe.STEP:
             once_s = _longest_s(self.plan.steps[first].slice(begin, end))
+        elif job.probe in (Probe.BOOT, Probe.RESTORE, Probe.CHECKPOINT):
+            once_s = _STORE_S
         else:
             once_s = _PROBE_S + first * _FRAM_BYTE_S
         return 4e-6 * GAP_US + job.repeats * once_s

@@ -163,6 +163,7 @@ def test_a_hung_board_is_recovered_for_the_next_test(lab, measure, assert_right)
     once_streaming(lab, lambda: lab.desk.restart(halt=True))
     with pytest.raises(FirmwareError, match="hangs"):
         measure()
+    assert lab.desk.board.now() < 10
     assert_right(measure())
 
 

@@ -37,6 +37,7 @@ class Streams:
         self._marker_gaps: list[tuple[int, int]] = []
         self._clipped_s: list[Times] = [np.empty(0)]
         self._end_s = 0.0
+        self._spans: dict[Channel, tuple[int, int]] = {}
 
     def add(self, channel: Channel, block: Mapping[str, Any]) -> None:
         first, step, data = int(block["sample_id"]), int(block["decimate_factor"]), block["data"]
@@ -45,6 +46,7 @@ class Streams:
             self._add_marker(first, step, data)
         else:
             self._step = step
+            self._spans[channel] = self._spans.get(channel, (first,))[0], first + step * len(data)
             self._waiting[channel].append((first, data))
             self._pair()
 
@@ -63,6 +65,10 @@ class Streams:
         # Edges outside the samples belong to windows that the capture cuts off.
         before = int(np.searchsorted(edges_s, 0.0, side="right"))
         inside = edges_s[before : np.searchsorted(edges_s, self._end_s)]
+        firsts, ends = zip(*self._spans.values(), strict=True)
+        streamed = np.searchsorted(edges_s, (np.array([max(firsts), min(ends)]) - zero) / tick_hz)
+        if streamed[1] - streamed[0] > len(inside):
+            raise CaptureError("samples were dropped in the capture's first or last windows.")
         starts_high = bool((self._finder.starts_high + before) % 2)
         return Trace(self._spool, inside, starts_high, tuple(gaps), origin)
 
