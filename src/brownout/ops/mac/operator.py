@@ -66,7 +66,8 @@ class MatrixOperator(Operator):
 def _call(own: Parameters, run: passes.Pass, sweep: Sweep) -> Call:
     # Going backward, the outputs of one source channel are not evenly spaced in the weights.
     evenly = sweep.outputs == 1 or not run.role
-    return (depthwise if depthwise.suits(sweep) and evenly else matrix).call(own, run, sweep)
+    call = depthwise.call if depthwise.suits(sweep) and evenly else matrix.call
+    return call(own, run, sweep)
 
 
 def _is_vector(geometry: Geometry) -> bool:
