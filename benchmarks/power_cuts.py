@@ -1,6 +1,6 @@
 """Do outputs and learned state survive any power cut, bit for bit?
 
-    python -m benchmarks.power_cuts [--cuts 10000] [--stride 1] [--seed 0]
+    python -m benchmarks.power_cuts [bytes] [random] [broken] [--cuts 10000] [--seed 0]
 
 It cuts at every FRAM byte of a small training run and all through one reboot, then at random across
 inference, training and the online heads under each checkpoint policy. Last, it breaks the commit's
@@ -33,8 +33,8 @@ from brownout.budget import assess
 from brownout.build import firmware
 from brownout.strategies import examples, random_inputs
 
-SUPPLIES = ("steady", "every_step", "cautious", "adaptive")
-"""Steady power commits after each sample. The others are policies, on a capacitor."""
+SUPPLIES = {"steady": 0.3, "every_step": 0.1, "cautious": 0.3, "adaptive": 0.3}
+"""Each one's share of the cuts. Steady power commits after each sample; the rest are policies."""
 
 
 def small_training(board):
@@ -115,27 +115,28 @@ def _phase(loss):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("parts", nargs="*", default=["bytes", "random", "broken"])
     parser.add_argument("--cuts", type=int, default=10_000)
-    parser.add_argument("--stride", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
-    runs, wrong = every_byte(options.stride)
-    print(f"a cut at each of {runs} FRAM bytes: {len(wrong)} runs differ {wrong[:5]}", flush=True)
-
-    places = through_a_restore(5e-6 * options.stride)
-    print(f"a second cut every few µs after a reboot changes nothing: {dict(places)}", flush=True)
-
-    pairs, total = list(itertools.product(CASES, SUPPLIES)), Counter()
-    for case, supply in pairs:
-        total += (places := random_cuts(case, supply, options.cuts / len(pairs), options.seed))
-        print(f"  {case}, {supply}: {places.total()} cuts", flush=True)
-    print(f"{total.total()} random cuts, none of which changed a bit: {dict(total)}")
-
-    with broken_order():
-        runs, caught = every_byte(16 * options.stride)
-    print(f"with the head written before the last block: {len(caught)} of {runs} runs differ")
-    raise SystemExit(bool(wrong or not caught))
+    if "bytes" in options.parts:
+        runs, wrong = every_byte()
+        assert not wrong, f"a cut at each of these FRAM bytes changes the result: {wrong}"
+        print(f"a cut at each of {runs} FRAM bytes changes nothing", flush=True)
+        print(f"nor does one every 5 µs of a reboot: {dict(through_a_restore())}", flush=True)
+    if "random" in options.parts:
+        total = Counter()
+        for case, (supply, share) in itertools.product(CASES, SUPPLIES.items()):
+            places = random_cuts(case, supply, share * options.cuts / len(CASES), options.seed)
+            total += places
+            print(f"  {case}, {supply}: {places.total()} cuts", flush=True)
+        print(f"{total.total()} random cuts change nothing: {dict(total)}", flush=True)
+    if "broken" in options.parts:
+        with broken_order():
+            runs, caught = every_byte(stride=16)
+        assert caught, "a commit in the wrong order went unnoticed"
+        print(f"with the head written before the last block, {len(caught)} of {runs} runs differ")
 
 
 if __name__ == "__main__":
