@@ -67,18 +67,18 @@ def pricing():
 
 
 def process():
-    def run(*arguments):
-        return least_s(
-            lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True), 7
-        )
-
-    bare_s = run("-c", "import onnx")
-    print(f"import onnx: {bare_s:.2f} s")
     with tempfile.TemporaryDirectory() as folder:
-        save_onnx(autoencoder(channels=PAPER), model := Path(folder, "autoencoder.onnx"))
-        for options in (), ("--train", "--capacitor", "22uF", "--harvest", "1mW"):
-            more_s = run("-m", "brownout", "estimate", model, *options) - bare_s
-            print(f"{' '.join(('brownout estimate', *options))}: {more_s:+.2f} s")
+        save_onnx(autoencoder(channels=PAPER), Path(folder, "net.onnx"))
+
+        def run(*arguments):
+            command = [sys.executable, *arguments]
+            return least_s(partial(subprocess.check_output, command, cwd=folder), 7)
+
+        bare_s = run("-c", "import onnx")
+        print(f"import onnx: {bare_s:.2f} s")
+        for options in "", " --train --capacitor 47uF --harvest 1mW":
+            more_s = run("-m", "brownout", "estimate", "net.onnx", *options.split()) - bare_s
+            print(f"brownout estimate{options}: {more_s:+.2f} s")
 
 
 def build():
