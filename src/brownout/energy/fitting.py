@@ -170,7 +170,7 @@ class Sample:
         energy_j, _, most = columns
         ties = []
         for relation in regression.ties(self.counts):
-            if (members := np.flatnonzero(relation)).size > 1:
+            if len(members := np.flatnonzero(relation).tolist()) > 1:
                 # At worst, all that the tied counts cost together belongs to the one that departs.
                 weight = (energy_j * most)[members].sum() / (relation * most).max()
                 ties.append({self.names[i]: _rounded(weight * relation[i]) for i in members})

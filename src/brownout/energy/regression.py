@@ -49,7 +49,7 @@ def solve_relative(counts: Array, measured: Array) -> Array:
         before, weights = weights, ordinary / np.maximum(errors, ordinary)
         if np.abs(weights - before).max() < 0.05:
             break
-    coefficients = np.zeros(len(used))
+    coefficients = np.zeros(counts.shape[1])
     coefficients[used] = solution / scale
     return coefficients
 
@@ -73,7 +73,7 @@ def ties(counts: Array) -> Array:
     rank = int((np.abs(triangle.diagonal()) > _TIED).sum())
     weights = np.linalg.solve(triangle[:rank, :rank], triangle[:rank, rank:])
     most = counts.max(axis=0)
-    relations = np.eye(counts.shape[1])[order[rank:]]
+    relations: Array = np.eye(counts.shape[1])[order[rank:]]
     weights = np.where(np.abs(weights) > _TIED, weights, 0).T
     relations[:, order[:rank]] = -weights * most[order[rank:], None] / most[order[:rank]]
     return relations

@@ -55,7 +55,7 @@ def _spread(largest: float) -> st.SearchStrategy[int]:
 
 
 @st.composite
-def _ordinary(draw: st.DrawFn, limits: Limits) -> Recipe:
+def _convolution(draw: st.DrawFn, limits: Limits) -> Recipe:
     """Draw a convolution as real networks have them: a small kernel, padded, on a long input."""
     channels = st.sampled_from((8, 1, 2, 3, 4, 6, 12, 16, 24, 32, 64, 128))
     depth, depthwise = draw(channels), draw(st.sampled_from((False, False, True)))
@@ -77,8 +77,19 @@ def _ordinary(draw: st.DrawFn, limits: Limits) -> Recipe:
     )
 
 
+@st.composite
+def _bottleneck(draw: st.DrawFn, limits: Limits) -> Recipe:
+    """Draw a dense layer between a whole feature map and a few values, in either direction."""
+    dtype = draw(st.sampled_from(_DTYPES))
+    few = draw(_spread(32))
+    many = max(1, limits.elements // (1 if dtype == "int8" else 2) // few // draw(_spread(4)))
+    depth, outputs = draw(st.permutations((few, many)))
+    return Recipe((depth,), dtype).then("dense", outputs=outputs)
+
+
 def _recipes(limits: Limits, seed: int) -> Iterator[Recipe]:
-    yield from strategies.examples(_ordinary(limits), 8 * limits.draws, seed)
+    yield from strategies.examples(_bottleneck(limits), 2 * limits.draws, seed)
+    yield from strategies.examples(_convolution(limits), 8 * limits.draws, seed)
     for number, kind in enumerate(strategies.KINDS):
         for dtype in _DTYPES:
             shrink = 1 if dtype == "int8" else 2
@@ -109,7 +120,11 @@ def _headed(draw: st.DrawFn) -> _Subject:
     recipe = Recipe((width,), draw(st.sampled_from(_DTYPES)))
     recipe = recipe.then("dense", outputs=latent).then("dense", outputs=width)
     classes = 1 + draw(_spread(min(255, 8192 // latent)))
-    heads = (Detector(), Classifier(classes=classes), Classifier(kind="softmax", classes=classes))
+    heads: list[Head] = [
+        Detector(),
+        Classifier(classes=classes),
+        Classifier(kind="softmax", classes=classes),
+    ]
     return _Subject(recipe, head=draw(st.sampled_from(heads)))
 
 
@@ -120,6 +135,8 @@ def _relative(subject: _Subject, elements: int, chance: random.Random) -> _Subje
     if not grouped and chance.random() < 0.5:
         channels = max(1, channels + chance.choice((-4, 4, 8, channels)))
     if not plane:
+        outputs = max(dict(line.options).get("outputs", 1) for line in subject.recipe.lines)
+        elements = min(elements, 4 * elements // outputs)  # The weights must stay in bounds too.
         channels = max(1, channels + (elements - channels) // 4 * 4)
     else:
         free = [axis for axis, size in enumerate(plane) if size > 1] or [len(plane) - 1]
