@@ -24,10 +24,10 @@ def scales(node: Node, index: int) -> Array:
 
 def quant_of(node: Node, index: int, dtype: DType) -> Quant:
     """Read an activation's scale at input `index`, and its zero point after that."""
-    scale, zero_point = np.unique(scales(node, index)), np.unique(node.array(index + 1, 0))
-    if scale.size != 1 or zero_point.size != 1:
+    scale, zero_point = (set(x.flat) for x in (scales(node, index), node.array(index + 1, 0)))
+    if len(scale) != 1 or len(zero_point) != 1:
         raise node.unsupported("an activation has more than one scale or zero point")
-    return Quant(scale.item(), zero_point.item() - SHIFT[dtype])
+    return Quant(scale.pop().item(), zero_point.pop().item() - SHIFT[dtype])
 
 
 def spread(parameter: Array, shape: tuple[int, ...], axis: int) -> Array:
