@@ -1,5 +1,7 @@
 """The `brownout` command. Each public module here is one subcommand, and imports late."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -43,6 +45,10 @@ def _app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        # Collections during the imports and at exit would cost each command about 0.1 s.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     try:
         _app()(arguments, prog_name="brownout")
     except (BrownoutError, OSError) as error:
