@@ -75,7 +75,6 @@ class Predictor:
         model = self.models.get(features.model_name(kernel, target))
         if (
             model
-            and model.fingerprint
             and kernel in ops.kernels()
             and model.fingerprint != features.current_fingerprint(kernel, target)
         ):
