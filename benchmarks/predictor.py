@@ -1,11 +1,12 @@
 """How exact the predictor is, on the virtual bench.
 
+    python -m benchmarks.predictor recorded
     python -m benchmarks.predictor campaign [--bench virtual:slow_flash] [--size quick]
     python -m benchmarks.predictor networks MODEL.onnx...
 
-`campaign` times a campaign on 2 workers and cross-validates it. The fit of a quick one on the stock
-profile is also tried on the layers in fixtures/ that it did not measure. `networks` holds the
-packaged predictor against whole networks.
+`recorded` cross-validates the records in fixtures/. `campaign` times a campaign on 2 workers and
+does the same; the fit of a quick one on the stock profile is also tried on the layers in fixtures/
+that it did not measure. `networks` holds the packaged predictor against whole networks.
 """
 
 import argparse
@@ -18,12 +19,17 @@ import numpy as np
 
 from brownout import BrownoutError, Predictor, Training, open_bench
 from brownout.energy import features, read_records, scores
-from brownout.energy.evaluation import fit
+from brownout.energy.evaluation import evaluate, fit
 from brownout.energy.gate import SMALL_FRAM_BYTES
 from brownout.errors import DoesNotFitError
 from brownout.graph import load_graph
 from brownout.workflows.measure import run_campaigns
-from fixtures import RECORDS
+from fixtures import RECORDS, SIZES, records_file
+
+PAPERS_OPERATORS = {
+    *("BatchNormalization", "DequantizeLinear", "MaxPool", "QGemm", "QLinearAdd"),
+    *("QLinearAveragePool", "QLinearConv", "QuantizeLinear", "Relu", "Resize"),
+}
 
 
 def show(name, outcomes):
@@ -45,6 +51,15 @@ def accuracy(evaluation):
     show(f"worst: {' '.join(worst)}", groups[worst])
     show("FRAM", fram)
     show("FRAM below 1 kB", [outcome for outcome in fram if outcome.size_bytes < SMALL_FRAM_BYTES])
+
+
+def recorded(options):
+    records = read_records(RECORDS)
+    accuracy(evaluate(records))
+    alike = [r for r in records if r.op in PAPERS_OPERATORS and r.end - r.begin == r.units]
+    show("the paper's operators, unsliced", evaluate(alike).layers)
+    for target in (target for target, size in SIZES.items() if size == "quick"):
+        show(f"quick, {features.form(target)}", evaluate(read_records(records_file(target))).layers)
 
 
 def on_other_layers(predictor, seen):
@@ -109,6 +124,7 @@ def networks(options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
+    commands.add_parser("recorded").set_defaults(run=recorded)
     command = commands.add_parser("campaign")
     command.add_argument("--bench", default="virtual")
     command.add_argument("--size", choices=["quick", "full"], default="full")

@@ -85,8 +85,10 @@ def table(evaluation: Evaluation) -> list[tuple[str, ...]]:
     groups.append(("All layers", "", layers))
     groups += [(op, "", outcomes) for (op, _), outcomes in by_operator(evaluation.fram).items()]
     groups.append(("All FRAM", "", list(evaluation.fram)))
-    groups += [(op, "", outcomes) for (op, _), outcomes in by_operator(evaluation.runtime).items()]
-    return [row(*group) for group in groups if group[2]]
+    # The paper has no model of the runtime's own costs.
+    costs = [row(op, "", outcomes) for (op, _), outcomes in by_operator(evaluation.runtime).items()]
+    rows = [row(*group) for group in groups if group[2]]
+    return rows + [(*cells[:3], "", "", "", *cells[6:]) for cells in costs]
 
 
 def _scatter(axes: "Axes", series: dict[str, list[Outcome]], model: ModelName, unit: str) -> None:
@@ -107,11 +109,11 @@ def figure(evaluation: Evaluation) -> "Figure":
     """Plot predicted against measured: layers above, FRAM below, one column a model."""
     from matplotlib.figure import Figure
 
-    panels: list[dict[str, list[Outcome]]] = [{}, {}, {}]
+    panels: list[dict[str, list[Outcome]]] = [{}, {}]
     for outcome in evaluation.layers:
         panels[0].setdefault(outcome.direction, []).append(outcome)
-    for panel, outcomes in zip(panels[1:], (evaluation.fram, evaluation.runtime), strict=True):
-        panel.update({op: group for (op, _), group in by_operator(outcomes).items()})
+    others = evaluation.fram if evaluation.layers else evaluation.main
+    panels[1].update({op: group for (op, _), group in by_operator(others).items()})
     panels = [panel for panel in panels if panel]
     drawing = Figure(figsize=(10, 4.2 * len(panels)), layout="constrained")
     drawing.suptitle(title(evaluation), parse_math=False)
