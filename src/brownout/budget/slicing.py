@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from brownout.budget.costs import Charge, Costs
@@ -55,6 +56,9 @@ def hardest_slice(calls: Sequence[Stage], costs: Costs, *, slicing: bool) -> Har
         nonlocal best
         stage = calls[index]
         charge = costs.charge(stage, begin, end)
+        if len(stage.slices) == 1:
+            # Uncut, a small step can be the cheaper, as it need not save what it uses up.
+            charge = min(charge, costs.charge(stage, *stage.bounds), key=attrgetter("upper_j"))
         if slicing and end - begin > 1:
             heapq.heappush(queue, (-charge.upper_j, index, begin, end))
         elif best is None or charge.upper_j > best.charge.upper_j:
