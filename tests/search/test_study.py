@@ -11,7 +11,7 @@ import sqlalchemy
 
 from brownout import Device, Predictor, search_networks
 from brownout.errors import InputError
-from brownout.search import workers
+from brownout.search import spaces, workers
 from brownout.search.outcome import Outcome
 from brownout.search.problem import Problem
 from brownout.search.study import run_study
@@ -19,13 +19,8 @@ from tests.support import search
 
 
 def problem(**options):
-    return Problem(
-        dataset=search.dataset(),
-        space=search.space,
-        device=Device(),
-        predictor=Predictor.load(),
-        **options,
-    )
+    usual = {"dataset": search.dataset(), "space": search.space, "device": Device()}
+    return Problem(predictor=Predictor.load(), **usual | options)
 
 
 @pytest.fixture
@@ -49,6 +44,17 @@ def test_the_sampler_learns_from_infeasible_trials(evaluated):
     first, last = (sum(t.status == "feasible" for t in outcomes[n : n + 20]) for n in (0, 40))
     assert last >= first + 5
     assert len({json.dumps(params) for params in evaluated}) == len(evaluated) < 60
+
+
+def test_a_built_in_space_starts_with_even_widths_which_have_children(monkeypatch):
+    def evaluate(_, params):
+        widths = params["encode1_channels"] * params["encode2_channels"]
+        return Outcome("feasible", params, {"energy": widths, "loss": params["encode1_pruning"]})
+
+    monkeypatch.setattr(workers, "evaluate", evaluate)
+    trials = [each.params for each in run_study(problem(space=spaces.classifier), "sqlite://", 26)]
+    assert [each["encode2_channels"] for each in trials[:3]] == [8, 4, 16]
+    assert sum(each["encode1_pruning"] == 0 for each in trials[20:]) >= 2
 
 
 def test_an_interrupted_study_ends_as_an_unbroken_one(evaluated, tmp_path, monkeypatch):

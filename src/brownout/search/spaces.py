@@ -26,6 +26,8 @@ CHANNELS = (4, 64)
 MOST_PRUNING = 0.8
 LIMIT_BYTES = 1_000_000
 
+_STAGES = ("encode1", "encode2", "expand", "decode1")
+_LADDER = ((8, 0.0), (4, 0.0), (16, 0.0), (4, 0.25), (4, 0.5), (4, 0.75), (6, 0.0))
 _SHRINK = 4
 _DENSE_GAIN = 0.2
 
@@ -58,6 +60,19 @@ def classifier(trial: BaseTrial, dataset: Dataset) -> nn.Module:
     layers.move_to_end("flatten")
     layers["scores"] = nn.Linear(channels, len(dataset.labels))
     return _initialised(layers)
+
+
+def first_guesses(space: Space) -> list[dict[str, float]]:
+    """Return the parameters that a study starts with: networks of one width throughout.
+
+    Random draws almost never make every stage thin at once, which is where the front begins.
+    """
+    if space not in (autoencoder, classifier):
+        return []
+    return [
+        {f"{s}_channels": channels for s in _STAGES} | {f"{s}_pruning": pruning for s in _STAGES}
+        for channels, pruning in _LADDER
+    ]
 
 
 def _stage(trial: BaseTrial, name: str) -> tuple[int, Prune]:

@@ -8,12 +8,14 @@ import hashlib
 import json
 import random
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import optuna
-from optuna.exceptions import StorageInternalError, UpdateFinishedTrialError
+from optuna.exceptions import ExperimentalWarning, StorageInternalError, UpdateFinishedTrialError
+from optuna.samplers import PartialFixedSampler
 from optuna.trial import Trial, TrialState
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
@@ -22,6 +24,7 @@ from brownout.errors import InputError
 from brownout.search.figures import FIGURES
 from brownout.search.outcome import Outcome
 from brownout.search.problem import Problem
+from brownout.search.spaces import first_guesses
 
 POPULATION = 20
 
@@ -86,6 +89,12 @@ class Store:
         # A seed per trial makes a resumed study go on as it would have, and keeps workers apart.
         seed = random.Random(f"{self._problem.seed} {trial.number}").getrandbits(32)
         self._study.sampler = optuna.samplers.NSGAIISampler(population_size=POPULATION, seed=seed)
+        if trial.number < len(guesses := first_guesses(self._problem.space)):
+            # Trials that are enqueued instead would belong to no generation, and have no children.
+            with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+                self._study.sampler = PartialFixedSampler(
+                    guesses[trial.number], self._study.sampler
+                )
         return trial
 
     def finish(self, trial: Trial, outcome: Outcome) -> Outcome:
