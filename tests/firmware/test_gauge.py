@@ -23,7 +23,7 @@ PLAN = training()
 INPUTS = samples(PLAN, 8)
 WHOLE_F = assess(PLAN, slicing=False).smallest_f
 STEADY = Harvest.constant(1e-3)
-BURSTS = Harvest(np.array([0.2, 20.0]), np.array([1e-3, 0.0]), "bursts")
+BURSTS = Harvest(np.array([0.1, 20.0]), np.array([1e-3, 0.0]), "bursts")
 
 
 def budget(farads=WHOLE_F * 0.7, **checkpoints):

@@ -64,6 +64,7 @@ class Costs:
     def __init__(self, plan: Plan, device: Device, capacitor: Capacitor, predictor: Predictor):
         self._plan, self._application = plan, device.application
         self.capacitor, self._predictor = capacitor, predictor.on(capacitor)
+        self._drain_a = capacitor.leakage_a + device.application.sleep_a
         self._words = Layout(block_count(plan)).map_words
         self._charges: dict[tuple[int, int, int], Charge] = {}
         self.check = self._runtime("check")
@@ -77,7 +78,9 @@ class Costs:
         low_s, high_s = _POLL_RANGE_S
         self.poll_s = min(max(capacitor.usable_j / _POLL_SHARE_W, low_s), high_s)
         self.waking = plus(self._runtime("sleep", microseconds=0), self.check)
-        self.poll = plus(self._runtime("sleep", microseconds=1e6 * self.poll_s), self.check)
+        asleep = self._predictor.runtime("sleep", plan.target, microseconds=1e6)
+        self.asleep_a = asleep.energy_j / asleep.duration_s / predictor.supply_v + self._drain_a
+        """A sleeping board draws a constant current, and so less power as the voltage sinks."""
 
         copied = plan.graph.input.size_bytes + (plan.targets.size_bytes if plan.targets else 0)
         self._intake = plus(self._runtime("copy", bytes=copied), _own(self._application.sensor_j))
@@ -130,7 +133,7 @@ class Costs:
 
     def _drained(self, price: Price) -> Price:
         capacitor = self.capacitor
-        coulombs = (capacitor.leakage_a + self._application.sleep_a) * price.duration_s
+        coulombs = self._drain_a * price.duration_s
         if not coulombs:
             return price
         return price._replace(

@@ -67,7 +67,11 @@ class _Store:
         self._gains = np.append(0.0, np.cumsum(gains))
         self._piece, self._efficiency = harvest.piece, capacitor.efficiency
         self._leak_w = capacitor.leakage_a * (capacitor.on_v + capacitor.off_v) / 2
-        self._top_j = capacitor.usable_j
+        self._top_j, self._farads, self._off_v = (
+            capacitor.usable_j,
+            capacitor.least_f,
+            capacitor.off_v,
+        )
         self.level_j = self.now_s = self.spent_j = self.slept_j = 0.0
         self.fickle = False
         """Whether the level has sunk in some wait since the boot."""
@@ -101,14 +105,19 @@ class _Store:
 
     def sleep(self, costs: Costs, low_j: float, high_j: float) -> int:
         """Poll until a reading leaves this range, or for a while; return how often."""
-        poll, polls = costs.poll, np.arange(1, _POLLS_AT_ONCE + 1)
-        levels = self.level_j + self.gained_j(polls * poll.duration_s) - polls * poll.energy_j
+        poll_s, polls = costs.poll_s + costs.waking.duration_s, np.arange(1, _POLLS_AT_ONCE + 1)
+        levels = awake = (
+            self.level_j + self.gained_j(polls * poll_s) - polls * costs.waking.energy_j
+        )
+        for _ in range(2):  # The draw depends a little on the levels that it leads to.
+            volts = np.sqrt(self._off_v**2 + 2 * levels.clip(0, self._top_j) / self._farads)
+            levels = awake - np.cumsum(volts * costs.asleep_a * costs.poll_s)
         ends = (levels < max(low_j, 0)) | (levels >= high_j)
         count = int(ends.argmax()) + 1 if ends.any() else _POLLS_AT_ONCE
         self.fickle |= bool((np.diff(levels[:count], prepend=self.level_j) < 0).any())
         self.spent_j += count * costs.waking.energy_j
-        self.slept_j += count * (poll.energy_j - costs.waking.energy_j)
-        self._arrive(count * poll.duration_s, float(levels[count - 1]))
+        self.slept_j += float(awake[count - 1] - levels[count - 1])
+        self._arrive(count * poll_s, float(levels[count - 1]))
         return count
 
     def _arrive(self, duration_s: float, level_j: float) -> None:
