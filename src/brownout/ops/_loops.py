@@ -34,13 +34,17 @@ def run_counts(*runs: tuple[int, int], width: int = 4) -> Counts:
     A loop's first trip counts with the loop, and `quads` and `singles` are the further ones.
     Entering a loop can be cheaper than skipping it, and no count may have a negative cost.
     """
-    return {
-        "runs": sum(times for _, times in runs),
-        "quads": sum(times * max(length // width - 1, 0) for length, times in runs),
-        "quad_loops": sum(times for length, times in runs if length >= width),
-        "singles": sum(times * max(length % width - 1, 0) for length, times in runs),
-        "single_loops": sum(times for length, times in runs if length % width),
-    }
+    counts = dict.fromkeys(("runs", "quads", "quad_loops", "singles", "single_loops"), 0.0)
+    for length, times in runs:
+        steps, singles = divmod(length, width)
+        counts["runs"] += times
+        if steps:
+            counts["quad_loops"] += times
+            counts["quads"] += times * (steps - 1)
+        if singles:
+            counts["single_loops"] += times
+            counts["singles"] += times * (singles - 1)
+    return counts
 
 
 def element_counts(params: Params, begin: int, end: int, target: Target) -> Counts:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from statistics import median
 
 import numpy as np
 
@@ -51,7 +52,7 @@ def _symmetric(weights: Weights, factor: float) -> Weights:
         return weights
     real = weights.real().reshape(len(weights.scale), -1)
     needed = np.maximum(weights.scale, np.abs(real).max(axis=1) / 127)
-    scale = (factor * np.maximum(needed, np.median(needed) / 2)).astype(np.float32)
+    scale = (factor * np.maximum(needed, median(needed.tolist()) / 2)).astype(np.float32)
     values = np.rint(real / scale[:, None]).astype(np.int8).reshape(weights.values.shape)
     return Weights(values, weights.bias, scale, np.zeros_like(weights.zero_point))
 

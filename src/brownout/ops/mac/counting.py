@@ -24,8 +24,9 @@ class Tally(defaultdict[str, float]):
         super().__init__(float)
 
     def add(self, prefix: str, times: float, counts: Counts | None = None, **more: float) -> None:
-        for name, trips in {**(counts or {}), **more}.items():
-            self[f"{prefix}_{name}" if prefix else name] += times * trips
+        start = prefix and f"{prefix}_"
+        for name, trips in ({**counts, **more} if counts else more).items():
+            self[start + name] += times * trips
 
 
 def chunk_visits(
@@ -52,7 +53,8 @@ def place_counts(params: Params, begin: int, end: int, depth: int, per_chunk: in
         def before(cell: int) -> int:
             whole, part = divmod(cell, per_chunk)
             start, following = (min(n * chunk, params["pixels"]) for n in (whole, whole + 1))
-            return per_chunk * count(params, 0, start) + part * count(params, start, following)
+            done = per_chunk * count(params, 0, start) if whole else 0
+            return done + part * count(params, start, following) if part else done
 
         return before(stop) - before(first)
 

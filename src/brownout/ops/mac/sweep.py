@@ -264,10 +264,9 @@ def inner_runs(params: Params, first: int, stop: int, most: int = 0) -> int:
         return 0
     # A run starts at the first inner result of a row, or at a cut after that.
     low, high = (_below(rows, -((columns.start - pixel) // grid)) for pixel in (first, stop))
-    row, column = np.divmod(np.arange(first, stop, most or stop), grid)
-    within = (row >= rows.start) & (row < rows.stop)
-    cuts = np.count_nonzero(within & (column > columns.start) & (column < columns.stop))
-    return high - low + int(cuts)
+    cuts = (divmod(pixel, grid) for pixel in range(first, stop, most or stop))
+    later = columns[1:]
+    return high - low + sum(row in rows and column in later for row, column in cuts)
 
 
 def row_ends(params: Params, first: int, stop: int) -> int:
