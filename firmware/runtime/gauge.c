@@ -24,6 +24,7 @@ static struct {
     bool drained;  // the commit under way is for want of energy
     bool sleeping; // this wait has slept, and is counted
     bool fickle;   // the voltage has sunk in some wait since the boot
+    bool ample;    // the last reading found the capacitor full, after some work
 } gauge;
 
 static const bo_supply *supply(void) {
@@ -51,6 +52,7 @@ static void measure(void) {
     gauge.left_nj = nj < (gauge.ceiling_nj ? gauge.ceiling_nj : full) ? (uint32_t)nj : full;
     if (gauge.left_nj < full - full / 32)
         gauge.short_nj = gauge.spent_nj;
+    gauge.ample = gauge.spent_nj - gauge.short_nj > full / 8 && bo_store.tally.tries <= 1;
 }
 
 static bool holds(uint32_t need_nj) {
@@ -63,28 +65,29 @@ static bool holds(uint32_t need_nj) {
 }
 
 static void pay(uint32_t cost_nj) {
-    gauge.left_nj -= cost_nj;
+    gauge.left_nj -= cost_nj < gauge.left_nj ? cost_nj : gauge.left_nj;
     gauge.polls = gauge.sleeping = 0;
-}
-
-static bool is_ample(void) {
-    return gauge.spent_nj - gauge.short_nj > supply()->full_nj / 8 && bo_store.tally.tries <= 1;
 }
 
 static bool may_risk(uint32_t step_nj) {
     const bo_supply *s = supply();
     if (s->policy != BO_POLICY_ADAPTIVE)
         return false;
+    if (gauge.ample)
+        return true;
     uint64_t stake_nj = gauge.spent_nj - gauge.saved_nj + step_nj;
     uint32_t commit_nj = s->commit_nj + bo_store.dirty * s->commit_block_nj;
     // Young's interval between checkpoints, if an outage came after as much work as this boot's.
     bool due = (stake_nj >> 10) * stake_nj > 2 * (gauge.spent_nj >> 10) * commit_nj;
     bool earned = stake_nj <= gauge.saved_nj * BO_TRUST >> wariness();
-    return is_ample() || (earned && !(gauge.fickle && due));
+    if (earned && !(gauge.fickle && due))
+        return true;
+    measure();
+    return gauge.ample;
 }
 
 uint64_t bo_gauge_ample_nj(void) {
-    if (supply()->policy != BO_POLICY_ADAPTIVE || gauge.polls || !is_ample())
+    if (supply()->policy != BO_POLICY_ADAPTIVE || gauge.polls || !gauge.ample)
         return 0;
     measure();
     return (gauge.spent_nj - gauge.short_nj) * BO_REACH;
@@ -103,13 +106,12 @@ __attribute__((noinline)) static bo_verdict judge(uint32_t cost_nj, uint32_t nee
     if (!in_hand) {
         if (!unsaved)
             return BO_NEVER;
-        need_nj = cost_nj;
-        gauge.left_nj = 0; // only a fresh reading tells whether the supply is ample
+        need_nj = cost_nj + supply()->commit_nj; // and a little, to get to sleep on
     }
     bool enough = need_nj <= full_nj && holds(need_nj);
     if (unsaved && !(enough && in_hand)) {
         bool sinking = !enough && gauge.polls && gauge.left_nj < gauge.entered_nj;
-        if (!may_risk(cost_nj) || (in_hand && sinking) || cost_nj > full_nj) {
+        if (!may_risk(cost_nj) || (in_hand && sinking) || need_nj > full_nj) {
             gauge.polls = 0;
             gauge.drained = true;
             return BO_SAVE;
@@ -173,6 +175,7 @@ void bo_gauge_sleep(void) {
         bo_store.head.waits++;
     }
     gauge.short_nj = gauge.spent_nj;
+    gauge.ample = false;
     watch_for_ceiling();
     bo_port_fram_sleep();
     bo_port_sleep_us(supply()->poll_us);

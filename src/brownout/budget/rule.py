@@ -213,13 +213,14 @@ class _Device:
     def _admit(self, charge: Charge, cost_j: float) -> None:
         need_j = self._need_j(charge, cost_j)
         in_hand, unsaved = need_j <= self._full_j, self._at > self.saved_at
+        bare_j = cost_j + self._costs.checkpoint.base.upper_j
         if in_hand and self.store.level_j >= need_j:
             return
         if not unsaved:
             self._wait(need_j)
         elif not (
             self._may_risk(cost_j)
-            and self._wait(need_j if in_hand else cost_j, unless_sinking=in_hand)
+            and self._wait(need_j if in_hand else bare_j, unless_sinking=in_hand)
         ):
             self._commit(calm=False)
             self._wait(self._need_j(charge, cost_j), drained=True)
