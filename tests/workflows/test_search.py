@@ -21,17 +21,16 @@ SHORT = {"space": search.space, "trials": 3, "epochs": 2}
 
 @pytest.fixture(scope="module")
 def found(tmp_path_factory):
-    """A small seeded search, with a predictor fitted from the recorded fixtures."""
+    """A seeded search of the paper's space, with a predictor fitted from the recorded fixtures."""
     folder = tmp_path_factory.mktemp("a study")
     fit_predictor(read_records(records_file(Target()))).save(folder / "predictor.json")
     return search_networks(
-        replace(search.dataset(), origin=MARKUP),
+        replace(search.dataset(window=256, hop=16), origin=MARKUP),
         folder,
-        space=search.space,
-        capacitor="10uF",
+        capacitor="47uF",
         predictor=folder / "predictor.json",
         prove="front",
-        trials=5,
+        trials=2,
         epochs=20,
         seed=1,
     )

@@ -18,8 +18,9 @@ from brownout.workflows.run import run_network
 WINDOWS = 200
 """The held-out windows of each label that A and B are scored on."""
 
-_SAMPLES = (30, 1000)
+_SAMPLES = (30, 200)
 _CHARGES = 20
+_LEAST_J = 0.02
 
 
 def prove_networks(
@@ -83,10 +84,10 @@ def _prove(
 
 
 def _samples(network: Network) -> int:
-    """Return enough to run the capacitor down many times."""
+    """Return enough for many charges, and for one commit more or less not to matter."""
     capacitor, (least, most) = network.budget.device.capacitor, _SAMPLES
-    wanted = _CHARGES * capacitor.usable_j / network.budget.energy_j if capacitor else 0
-    return min(max(math.ceil(wanted), least), most)
+    run_j = max(_CHARGES * capacitor.usable_j, _LEAST_J) if capacitor else 0
+    return min(max(math.ceil(run_j / network.budget.energy_j), least), most)
 
 
 def _quality(bench: Bench, result: SearchResult, network: Network, windows: int) -> Quality:
