@@ -1,10 +1,11 @@
 """Training in int8 on the virtual bench, against float32 SGD in PyTorch.
 
-    python -m benchmarks.int8_training [--samples 1000] [--width 8] [--lr 0.1] [--headroom 2]
+    python -m benchmarks.int8_training [--samples 2500] [--width 8] [--lr 0.05] [--headroom 2]
 
 An autoencoder is fitted to CWRU's healthy bearing and quantised. Each faulty bearing is then new
 to it. Both sides start from the same weights, take the same windows in the same order, and are
-judged on the last fifth of the recording, which neither has seen.
+judged on the last fifth of the recording, which neither has seen. The last row is a shallow
+network that starts from random weights.
 """
 
 import argparse
@@ -83,6 +84,17 @@ def fitted(bearing, width, epochs=6):
     return quantised(network, bearing.train[:200])
 
 
+def untrained(bearing):
+    """Return a shallow int8 autoencoder whose output, as calibrated, is far too small."""
+    torch.manual_seed(0)
+    network = nn.Sequential(
+        *(nn.Conv1d(2, 8, 5, padding=2), nn.ReLU(), nn.MaxPool1d(2)),
+        *(nn.Conv1d(8, 8, 3, padding=1), nn.ReLU(), nn.Upsample(scale_factor=2)),
+        nn.Conv1d(8, 2, 5, padding=2),
+    )
+    return quantised(network, bearing.train[:200])
+
+
 def quantised(network, windows):
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -137,19 +149,19 @@ def compare(graph, train, held_out, training):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--samples", type=int, default=1000)
+    parser.add_argument("--samples", type=int, default=2500)
     parser.add_argument("--width", type=int, default=8)
-    parser.add_argument("--lr", type=float, default=0.1)
+    parser.add_argument("--lr", type=float, default=0.05)
     parser.add_argument("--headroom", type=float, default=Training().headroom)
     options, folder = parser.parse_args(), Path(os.environ["BROWNOUT_TEST_DATA"], "cwru")
     training = Training(learning_rate=options.lr, headroom=options.headroom)
-    graph, rows = fitted(Bearing.read(folder, HEALTHY), options.width), []
-    for number in FAULTY:
-        bearing = Bearing.read(folder, number)
-        *losses, share = compare(
-            graph, bearing.train[: options.samples], bearing.held_out, training
-        )
-        rows.append((number, *(f"{a:.4f} to {b:.4f}" for a, b in losses), f"{share:.1%}"))
+    healthy, rows = Bearing.read(folder, HEALTHY), []
+    trained = fitted(healthy, options.width)
+    cases = [(number, trained, Bearing.read(folder, number)) for number in FAULTY]
+    for name, graph, bearing in [*cases, (f"{HEALTHY}, untrained", untrained(healthy), healthy)]:
+        train = bearing.train[: options.samples]
+        *losses, share = compare(graph, train, bearing.held_out, training)
+        rows.append((name, *(f"{a:.4f} to {b:.4f}" for a, b in losses), f"{share:.1%}"))
     header = "recording", "float32 loss", "int8 loss", "share of the fall"
     print_table(header, rows, f"{options.samples} samples, on the virtual bench")
 

@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 
 from brownout.graph import run_onnxruntime
-from brownout.plan.headroom import with_headroom
+from brownout.ir import Quant
+from brownout.plan.headroom import reconstruction_headroom, with_headroom
 from brownout.strategies import RELU, Recipe, random_inputs
 
 RECIPE = (
@@ -54,3 +55,13 @@ def test_training_a_network_again_does_not_widen_it_again():
 def test_a_bounded_output_keeps_its_range():
     graph = RECIPE.then("sigmoid").graph()
     assert scales(with_headroom(graph, {"dense2": "all"}, 2))[-1] == scales(graph)[-1]
+
+
+def test_an_autoencoder_gets_the_room_to_reach_the_range_of_its_input():
+    graph = RECIPE.then("dense", outputs=12).graph()
+    *layers, last = graph.layers
+    small = replace(last.output, quant=Quant(graph.input.quant.scale / 10, 0))
+    unfitted = replace(graph, layers=(*layers, replace(last, output=small)), output=small)
+    assert reconstruction_headroom(graph, 2) == 2
+    assert round(reconstruction_headroom(unfitted, 2), 6) == 5
+    assert reconstruction_headroom(unfitted, 1) == 1

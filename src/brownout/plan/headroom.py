@@ -8,10 +8,12 @@ import numpy as np
 
 from brownout.ir import Graph, Layer, Quant, Tensor, Weights
 from brownout.ops.base import Learns
+from brownout.plan.anatomy import trainable_layers
 
 METADATA_KEY = "brownout.headroom"
 """Marks a network whose ranges are wide already, so that training it again loses no precision."""
 
+_MOST_GROWTH = 8.0
 _BOUNDED_KINDS = ("sigmoid", "softmax", "tanh")
 
 
@@ -35,6 +37,15 @@ def with_headroom(graph: Graph, learners: Mapping[str, Learns], factor: float) -
     widened = factor > 1 and any(tensor.quant for tensor in moved.values())
     marks = {METADATA_KEY: str(factor)} if widened else {}
     return replace(graph, layers=tuple(layers), metadata={**graph.metadata, **marks})
+
+
+def reconstruction_headroom(graph: Graph, factor: float) -> float:
+    """Raise `factor` for an autoencoder whose output must grow to reach the range of its input."""
+    layers = trainable_layers(graph)
+    first, last = layers[0].inputs[0].quant, layers[-1].output.quant
+    if factor == 1 or not (first and last):
+        return factor
+    return max(factor, min(_MOST_GROWTH, first.scale / last.scale / 2))
 
 
 def _widened(tensor: Tensor, factor: float) -> Tensor:

@@ -15,7 +15,7 @@ from brownout.ops import training as kernels
 from brownout.ops.base import Call, Learns
 from brownout.plan import backward, memory, online
 from brownout.plan.anatomy import final_layer, reconstruction
-from brownout.plan.headroom import with_headroom
+from brownout.plan.headroom import reconstruction_headroom, with_headroom
 from brownout.plan.heads import Classifier, Detector, Head
 from brownout.plan.plan import Plan
 from brownout.plan.site import Buffers, LayerSite, tensor_buffer
@@ -48,7 +48,10 @@ def make_plan(
     learners: Mapping[str, Learns] = {}
     if training:
         learners = training.learners(graph)
-        graph = with_headroom(graph, learners, training.headroom)
+        factor = training.headroom
+        if training.target == "input":
+            factor = reconstruction_headroom(graph, factor)
+        graph = with_headroom(graph, learners, factor)
     sample = tensor_buffer(graph.input)
     buffers = Buffers(_control(graph, training, head), {graph.input.name: sample})
     sites = _sites(graph, target, training, learners, buffers)
