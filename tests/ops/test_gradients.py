@@ -78,8 +78,11 @@ class Comparison:
     def _fractions(self, place):
         """Weights that learn keep a fraction in their low byte, so swap that into the high one."""
 
+        own = self.plan.state[self.plan.graph.layers[place].name].values()
+
         def swapped(buffer):
-            return np.frombuffer(self.rig.read(buffer), np.int16).byteswap().tobytes()
+            halves = np.frombuffer(self.rig.read(buffer), np.int16)
+            return (halves.byteswap() if buffer in own else halves).tobytes()
 
         low_bytes = self.plan.learned(swapped).layers[place].weights.values.view(np.uint8)
         return low_bytes / FRACTION - 0.5
