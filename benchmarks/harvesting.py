@@ -60,7 +60,7 @@ class Figures(NamedTuple):
 
     def __str__(self):
         return (
-            f"{self.overhead:+.1%} energy "
+            f"{self.overhead:+.2%} energy "
             f"({(self.sliced_kernels_j - self.kernels_j) / self.steady_j:+.1%} within the kernels; "
             f"{(self.drawn_j - self.sleep_j) / self.kernels_j - 1:+.1%} over the kernels alone), "
             f"and {self.sleep_j / self.steady_j:.1%} asleep; "

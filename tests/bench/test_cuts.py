@@ -66,7 +66,8 @@ def test_a_commit_in_the_wrong_order_is_caught():
     ("case", "supply"), list(zip(CASES, [*power_cuts.SUPPLIES] * 2, strict=False))
 )
 def test_random_cuts_change_nothing(case, supply):
-    assert power_cuts.random_cuts(case, supply, least=25).total() >= 25
+    least = 100 * power_cuts.SUPPLIES[supply]
+    assert power_cuts.random_cuts(case, supply, least).total() >= least
 
 
 def test_the_cases_learn():
