@@ -58,7 +58,9 @@ def main() -> None:
         table = pd.DataFrame(rows)
         runs = bench.measure_many(graphs, numerics=False)
         table["per_mac"] = [run.steps[-1].core_cycles for run in runs] / table.macs
-        print(f"{'depthwise' if depthwise else 'convolution'}: median {table.per_mac.median():.2f}")
+        kind, goal = ("depthwise", 5) if depthwise else ("convolution", 3)
+        above = (table.per_mac > goal).sum()
+        print(f"{kind}: median {table.per_mac.median():.2f}; {above} above {goal}")
         print(table.nlargest(5, "per_mac").round(2).to_string(index=False))
 
 
