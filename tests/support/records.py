@@ -60,7 +60,7 @@ def step_record(step):
 def imagined_records(count=60, noise=0.002):
     """Two kernels on up to 4,000 elements, FRAM transfers and a constant cost."""
     chance = random.Random(0)
-    sizes = [*range(1, 21)] + chance.sample(range(40, 4000), count - 20)
+    sizes = [*range(1, 21), *chance.sample(range(40, 4000), count - 20)]
     records = [step_record(make(size)) for make in (sum_step, guard_step) for size in sizes]
     records += [
         cost_record("fram", kernel, 1e-6 + 4e-9 * size, bytes=size)
