@@ -24,8 +24,8 @@ class Quant:
     def levels(self, clamp: tuple[float, float]) -> tuple[int, int]:
         """Return the lowest and the highest int8 value that a clamp in real units lets through."""
         steps = np.rint(np.array(clamp, np.float32) / np.float32(self.scale))
-        low, high = np.clip(steps + self.zero_point, -128, 127)
-        return int(low), int(high)
+        low, high = (int(min(max(step + self.zero_point, -128), 127)) for step in steps.tolist())
+        return low, high
 
 
 @dataclass(frozen=True)

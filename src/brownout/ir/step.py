@@ -40,8 +40,7 @@ class Region(NamedTuple):
     stop: int
 
 
-@dataclass(frozen=True)
-class Operand:
+class Operand(NamedTuple):
     """A pointer in a descriptor: to byte `offset` of `buffer`. A span counts from that byte.
 
     An operand that writes only some bytes of its span must also be marked as reading it.

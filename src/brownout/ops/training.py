@@ -146,7 +146,8 @@ def _clamp_levels(tensor: Tensor, clamp: tuple[float, float]) -> tuple[int, int]
     """The levels at which a clamp acts. A bound that int8 cannot reach lies just outside it."""
     quant = quant_of(tensor)
     steps = np.rint(np.array(clamp, np.float32) / np.float32(quant.scale)) + quant.zero_point
-    return int(steps[0].clip(-129, 127)), int(steps[1].clip(-128, 128))
+    low, high = steps.tolist()
+    return int(min(max(low, -129), 127)), int(min(max(high, -128), 128))
 
 
 def mask(output: Tensor, clamp: tuple[float, float], value: Buffer, error: Buffer) -> Call:

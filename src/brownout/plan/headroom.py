@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from statistics import median
 
 import numpy as np
 
@@ -56,14 +55,18 @@ def _widened(tensor: Tensor, factor: float) -> Tensor:
 
 
 def _symmetric(weights: Weights, factor: float) -> Weights:
-    """Weights that learn have no zero point, and a nearly dead channel gets room to revive."""
+    """Weights that learn have no zero point, and a nearly dead channel gets room to revive.
+
+    No channel's scale is less than half of the median one.
+    """
     assert weights.scale is not None
     assert weights.zero_point is not None
     if factor == 1 and not weights.zero_point.any():
         return weights
     real = weights.real().reshape(len(weights.scale), -1)
     needed = np.maximum(weights.scale, np.abs(real).max(axis=1) / 127)
-    scale = (factor * np.maximum(needed, median(needed.tolist()) / 2)).astype(np.float32)
+    middle = np.sort(needed)[[(len(needed) - 1) // 2, len(needed) // 2]].tolist()
+    scale = (factor * np.maximum(needed, sum(middle) / 4)).astype(np.float32)
     values = np.rint(real / scale[:, None]).astype(np.int8).reshape(weights.values.shape)
     return Weights(values, weights.bias, scale, np.zeros_like(weights.zero_point))
 
