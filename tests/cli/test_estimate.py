@@ -135,3 +135,10 @@ def test_it_loads_nothing_heavy():
     )
     heavy = {"sklearn", "scipy", "torch", "pandas", "matplotlib", "unicorn", "onnxscript"}
     assert heavy & set(done.stderr.split()) == set()
+
+
+def test_training_a_network_that_is_no_autoencoder_is_priced_with_given_targets(report):
+    net = Builder((12,), "int8")
+    net.dense(net.input, 3)
+    save_onnx(net.graph(), "net.onnx")
+    assert report("--train") == report("--train", "--targets", "given")
