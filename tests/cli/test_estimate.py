@@ -142,3 +142,12 @@ def test_training_a_network_that_is_no_autoencoder_is_priced_with_given_targets(
     net.dense(net.input, 3)
     save_onnx(net.graph(), "net.onnx")
     assert report("--train") == report("--train", "--targets", "given")
+
+
+def test_firmware_for_such_a_network_is_not_built_on_that_guess(cli):
+    net = Builder((12,), "int8")
+    net.dense(net.input, 3)
+    save_onnx(net.graph(), "net.onnx")
+    status, _, err = cli("build", "net.onnx", "--train", "-o", "out")
+    assert status == 2
+    assert "give targets or labels" in " ".join(err.split())

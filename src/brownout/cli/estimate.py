@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -39,16 +40,22 @@ def command(
     """Predict a network's energy and memory, and judge whether it fits."""
     from brownout.budget import forecast
     from brownout.device.harvest import load_harvest
+    from brownout.graph import load_graph
+    from brownout.plan.anatomy import is_autoencoder
     from brownout.workflows.estimate import estimate
 
+    training, head = learning.training(), learning.online_head()
+    graph = load_graph(model, calibration)
+    # A price needs no targets. Firmware does, so `build` asks for them instead.
+    if training and training.target == "input" and not head and not is_autoencoder(graph):
+        training = replace(training, target="given")
     budget = estimate(
-        model,
-        train=learning.training(),
-        head=learning.online_head(),
+        graph,
+        train=training,
+        head=head,
         capacitor=capacitor,
         device=device,
         predictor=predictor,
-        calibration=calibration,
         slicing=slicing,
     )
     if (load_ohm or samples) and not harvest:

@@ -1,14 +1,11 @@
 """What a network would cost, without building or running it."""
 
-from dataclasses import replace
-
 from brownout.budget import Budget, assess
 from brownout.device import Capacitor, Device, load_device, project_defaults
 from brownout.energy import Predictor
 from brownout.files import StrPath
-from brownout.graph import Model, load_graph
+from brownout.graph import Model
 from brownout.plan import Head, Training
-from brownout.plan.anatomy import is_autoencoder
 from brownout.workflows.network import plan_network
 
 
@@ -26,13 +23,9 @@ def estimate(
     """Price a network, and judge whether it fits the device's memories and its capacitor.
 
     `device` and `predictor` default to those under `[tool.brownout]`, then to the packaged ones.
-    A network that cannot give back its input is priced as training towards given targets.
     """
     described = load_device(device, capacitor)
     if not isinstance(predictor, Predictor):
         predictor = Predictor.load(predictor or project_defaults().predictor)
-    graph, training = load_graph(model, calibration), Training() if train is True else train
-    if training and training.target == "input" and not head and not is_autoencoder(graph):
-        training = replace(training, target="given")
-    plan = plan_network(graph, described, training, head)
+    plan = plan_network(model, described, train, head, calibration)
     return assess(plan, described, predictor, slicing)
