@@ -19,12 +19,6 @@ def baseline() -> pd.DataFrame:
     return pd.read_csv(Path(os.environ["BROWNOUT_TEST_DATA"]) / "cmsis_nn_cycles.csv")
 
 
-def same_pads(size: tuple[int, int], kernel: tuple[int, int], stride: int) -> tuple[int, ...]:
-    axes = zip(size, kernel, strict=True)
-    totals = [max((-(-n // stride) - 1) * stride + k - n, 0) for n, k in axes]
-    return (*(total // 2 for total in totals), *(total - total // 2 for total in totals))
-
-
 def add_layer(builder: Builder, x, row):
     """Append the layer that a row of the baseline describes."""
     kernel = row.kernel_h, row.kernel_w
@@ -39,7 +33,7 @@ def add_layer(builder: Builder, x, row):
         row.out_c,
         kernel,
         strides=(row.stride, row.stride),
-        pads=same_pads((row.in_h, row.in_w), kernel, row.stride),
+        pads="same",
         groups=row.in_c if row.kind == "depthwise" else 1,
         clamp=RELU,
     )

@@ -11,9 +11,9 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from benchmarks.cmsis_nn import same_pads
 from brownout import open_bench
 from brownout.ir import NO_CLAMP, Graph
+from brownout.ops.forms.window import same_pads, window_output
 from brownout.strategies.builder import RELU, Builder
 
 KERNELS = ((1, 1), (3, 3), (5, 5), (1, 3), (1, 5), (1, 9), (1, 15), (2, 2), (3, 1), (7, 7), (2, 5))
@@ -31,18 +31,15 @@ def shapes(seed: int, *, depthwise: bool) -> Iterator[tuple[dict[str, object], G
         size = (1, spread(16, 2048)) if flat else (spread(7, 96), spread(7, 96))
         inputs = spread(8, 160)
         outputs, groups = (inputs, inputs) if depthwise else (spread(8, 160), 1)
-        pads = same_pads(size, kernel, stride) if random.random() < 0.7 else (0, 0, 0, 0)
-        pixels = math.prod(
-            (n + pads[axis] + pads[axis + 2] - kernel[axis]) // stride + 1
-            for axis, n in enumerate(size)
-        )
+        window = {"strides": (stride, stride), "dilations": (1, 1)}
+        window["pads"] = same_pads(size, kernel, window) if random.random() < 0.7 else (0, 0, 0, 0)
+        pixels = math.prod(window_output(size, kernel, window))
         macs = pixels * outputs * math.prod(kernel) * inputs // groups
         tensors = math.prod(size) * inputs + pixels * outputs
         if 1e5 <= macs <= 2e6 and tensors < 150_000 and math.prod(kernel) >= 9 * depthwise:
             builder = Builder((*size, inputs), "int8", seed, False)
-            window = {"strides": (stride, stride), "pads": pads, "groups": groups}
             clamp = RELU if random.random() < 0.7 else NO_CLAMP
-            builder.conv(builder.input, outputs, kernel, **window, clamp=clamp)
+            builder.conv(builder.input, outputs, kernel, **window, groups=groups, clamp=clamp)
             row = {"size": size, "inputs": inputs, "outputs": outputs, "kernel": kernel}
             yield row | {"stride": stride, "macs": macs}, builder.graph()
 

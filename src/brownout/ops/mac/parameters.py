@@ -77,9 +77,9 @@ class Parameters:
         scales: Array = np.float32(self.x_quant.scale) * self.scale / y_scale
         return scales
 
-    def per_channel(self, role: str, content: Callable[[], Array], item_bytes: int = 4) -> Operand:
+    def per_channel(self, role: str, content: Callable[[], Array]) -> Operand:
         size = self.count + _SPARE
-        return reads(self.site.constant(role, item_bytes * size, lambda: padded(content(), size)))
+        return reads(self.site.constant(role, 4 * size, lambda: padded(content(), size)))
 
     def gains(self, role: str, factor: float, power: int) -> Operand:
         """`-factor / weight_scale ** power`, which turns a gradient into a change."""
